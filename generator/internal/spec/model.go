@@ -1,0 +1,322 @@
+// Package spec is the resolved model of a cluster file: what the file means once defaults are
+// merged, values are typed and the files that it names are read. It holds no logic beyond look-ups.
+// Package load builds it; everything else only reads it, so nodes may share slices and pointers.
+package spec
+
+import (
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Cluster is a whole cluster file.
+type Cluster struct {
+	Name         string
+	Recipients   []string      // age recipients of the secrets file
+	CertLifetime time.Duration // of component certificates
+	Kubernetes   Kubernetes
+	Etcd         Etcd
+	API          API
+	Network      Network
+	ArtifactsURL string     // http or https, without a trailing slash
+	Registries   []Registry // sorted by host
+	Proxy        Proxy
+	Manifests    []Manifest // in the order declared; the matches of a glob are sorted
+	Nodes        []*Node    // in the order declared
+	Pos          Pos
+}
+
+// NodesWith returns the nodes that have a role, sorted by name so that reordering the cluster file
+// changes no plan. It walks every node: call it once per cluster, not once per node.
+func (c *Cluster) NodesWith(role Role) []*Node {
+	var nodes []*Node
+	for _, n := range c.Nodes {
+		if n.Has(role) {
+			nodes = append(nodes, n)
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+// Kubernetes is the release and the settings of its cluster-wide components.
+type Kubernetes struct {
+	Version           Version
+	FeatureGates      []Gate // sorted by name; feature-gates arguments stay in their component's Args
+	ExternalCloud     bool   // cloudProvider: external
+	Metrics           bool
+	APIServer         Args
+	ControllerManager Args
+	Scheduler         Args
+	KubeProxy         Args
+	KubeProxyEnabled  bool
+}
+
+// Version is a Kubernetes release. Without HasPatch, the release's profile chooses the patch.
+type Version struct {
+	Major, Minor, Patch int
+	HasPatch            bool
+	Pos                 Pos
+}
+
+// String returns the version without a leading v, such as 1.34.3 or 1.34.
+func (v Version) String() string {
+	if !v.HasPatch {
+		return fmt.Sprintf("%d.%d", v.Major, v.Minor)
+	}
+	return fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch)
+}
+
+// Gate is one feature gate.
+type Gate struct {
+	Name    string
+	Enabled bool
+	Pos     Pos
+}
+
+// Args are a component's extra arguments in the order written. A name may occur more than once.
+type Args []Arg
+
+// Arg is one argument. Name has no dashes in front, and Value is the text as typed.
+type Arg struct {
+	Name, Value string
+	Bare        bool // written without a value, as in --profiling; Value is then "true"
+	Pos         Pos
+}
+
+// Etcd holds etcd's settings.
+type Etcd struct {
+	Args      Args
+	Snapshots Snapshots
+}
+
+// Snapshots is the schedule of etcd snapshots. Every is zero when they are turned off.
+type Snapshots struct {
+	Every time.Duration
+	Keep  int
+	Dir   string
+}
+
+// API says how people reach the API servers.
+type API struct {
+	Endpoint    Endpoint     // zero when not declared
+	DNSNames    []string     // api.sans and the endpoint's host: lower case, sorted, distinct
+	IPAddresses []netip.Addr // likewise
+}
+
+// Endpoint is a host name or address, without brackets, and a port.
+type Endpoint struct {
+	Host string
+	Port uint16
+}
+
+// String returns host:port, with an IPv6 address in brackets.
+func (e Endpoint) String() string { return net.JoinHostPort(e.Host, fmt.Sprint(e.Port)) }
+
+// Network holds the cluster's ranges. Pods, Services and every node's Addresses list the same IP
+// families in the same order.
+type Network struct {
+	Pods, Services []netip.Prefix
+	NodePrefixIPv4 int
+	NodePrefixIPv6 int
+	DNSDomain      string
+	BuiltinCNI     bool // false for cni: none
+}
+
+// Registry says how to reach one image registry.
+type Registry struct {
+	Host     string   // host or host:port, or _default for every registry
+	Mirrors  []string // http or https URLs, in the order to try
+	Username string
+	Password Secret // empty unless the cluster was loaded for generating
+	Pos      Pos
+}
+
+// Secret is text that formatting never shows. Convert it to a string to use it.
+type Secret string
+
+// String hides the secret.
+func (Secret) String() string { return "(secret)" }
+
+// GoString hides the secret from %#v.
+func (Secret) GoString() string { return "(secret)" }
+
+// Proxy is the HTTP proxy for containerd and downloads. Its URLs may hold a password.
+type Proxy struct {
+	HTTP, HTTPS Secret
+	NoProxy     []string // only what the user wrote
+}
+
+// Manifest is a file of Kubernetes objects, as UTF-8 YAML or JSON.
+type Manifest struct {
+	Name    string // its path from the cluster file's folder, with forward slashes
+	Content []byte
+	Pos     Pos
+}
+
+// Role is a job that a node does.
+type Role string
+
+// The roles, in the order in which a node lists them.
+const (
+	ControlPlane Role = "control-plane"
+	EtcdMember   Role = "etcd"
+	Worker       Role = "worker"
+)
+
+// OS is an operating system that has a profile.
+type OS string
+
+// The operating systems.
+const (
+	Flatcar      OS = "flatcar"
+	FedoraCoreOS OS = "fedora-coreos"
+	Debian       OS = "debian"
+	Ubuntu       OS = "ubuntu"
+	Rocky        OS = "rocky"
+)
+
+// UsesIgnition reports whether the OS is configured by Ignition rather than cloud-init.
+func (o OS) UsesIgnition() bool { return o == Flatcar || o == FedoraCoreOS }
+
+// Arch is a processor architecture, named as Go and Kubernetes name it.
+type Arch string
+
+// The architectures.
+const (
+	AMD64 Arch = "amd64"
+	ARM64 Arch = "arm64"
+)
+
+// Platform is the kind of machine.
+type Platform string
+
+// Metal is a machine with no metadata service and no limit on the size of its config.
+const Metal Platform = "metal"
+
+// Node is one machine, with the defaults merged in.
+type Node struct {
+	Name      string // lower case
+	Roles     []Role // holds etcd also where a control-plane node runs it because no node declares it
+	OS        OS
+	OSVersion string // empty when not declared
+	Arch      Arch
+	Platform  Platform
+
+	Addresses []Address        // one per IP family of the cluster, the primary first
+	Gateways  []netip.Addr     // only for the families of static addresses
+	DNS       []netip.Addr     // empty unless an address is static
+	MAC       net.HardwareAddr // nil when not declared
+	Interface string           // empty when not declared
+	MTU       int              // zero when not declared
+	NTP       []string         // host names or addresses
+
+	SSHKeys    []string
+	TrustedCAs []string // one PEM certificate each
+	Labels     []Label  // sorted by key; restricted ones too
+	Taints     []Taint  // only what the user wrote
+	Sysctls    []Sysctl // sorted by name
+
+	KubeletArgs   Args
+	KubeletConfig *Value // a map, or nil
+	Containerd    Text   // valid TOML, or empty
+
+	Files       []File // sorted by path; only those meant for this node's roles
+	Units       []Unit // sorted by name
+	Butane      *Value // a map, or nil; always nil on a cloud-init system
+	CloudConfig *Value // a map, or nil; always nil on an Ignition system
+
+	Pos  Pos            // of the node's entry
+	Keys map[string]Pos // of each node key's value, wherever it came from; see At
+}
+
+// Has reports whether the node has a role.
+func (n *Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// IP returns the node's primary address.
+func (n *Node) IP() netip.Addr { return n.Addresses[0].IP }
+
+// IPs returns the node's addresses, the primary first.
+func (n *Node) IPs() []netip.Addr {
+	ips := make([]netip.Addr, len(n.Addresses))
+	for i, a := range n.Addresses {
+		ips[i] = a.IP
+	}
+	return ips
+}
+
+// Static reports whether Rekindle configures the node's network.
+func (n *Node) Static() bool { return slices.ContainsFunc(n.Addresses, Address.Static) }
+
+// At returns where a node key such as "os" or "mtu" got its value: in the node's entry or in the
+// defaults. For a key that neither sets, it returns the position of the node.
+func (n *Node) At(key string) Pos {
+	if pos, ok := n.Keys[key]; ok {
+		return pos
+	}
+	return n.Pos
+}
+
+// Address is one address of a node.
+type Address struct {
+	IP   netip.Addr
+	Bits int // the prefix length; zero for an address that DHCP or the image gives
+	Pos  Pos
+}
+
+// Static reports whether Rekindle configures the address.
+func (a Address) Static() bool { return a.Bits > 0 }
+
+// Prefix returns the address with its prefix length, such as 192.0.2.11/24. For an address that is
+// not static, the prefix holds that address alone.
+func (a Address) Prefix() netip.Prefix {
+	if !a.Static() {
+		return netip.PrefixFrom(a.IP, a.IP.BitLen())
+	}
+	return netip.PrefixFrom(a.IP, a.Bits)
+}
+
+// Label is a label of a Node object.
+type Label struct {
+	Key, Value string
+	Pos        Pos
+}
+
+// Taint is a taint of a Node object.
+type Taint struct {
+	Key, Value string
+	Effect     string // NoSchedule, PreferNoSchedule or NoExecute
+	Pos        Pos
+}
+
+// Sysctl is a kernel setting. Its value is one line.
+type Sysctl struct {
+	Name, Value string
+	Pos         Pos
+}
+
+// Text is a piece of the user's text and where it stands.
+type Text struct {
+	Text string
+	Pos  Pos
+}
+
+// File is a user's file. Its content may be any bytes.
+type File struct {
+	Path    string      // absolute and clean
+	Mode    fs.FileMode // the bits as chmod takes them, at most 0o777
+	Content []byte
+	Pos     Pos
+}
+
+// Unit is a user's systemd unit. Without content, it enables or disables a unit of the image.
+type Unit struct {
+	Name    string
+	Content string
+	Enabled bool
+	Pos     Pos
+}
