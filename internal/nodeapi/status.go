@@ -1,0 +1,93 @@
+package nodeapi
+
+import (
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// StepName names one condition of a node's health.
+type StepName string
+
+// The steps, most fundamental first. A node has those that its roles call for.
+const (
+	StepRemoved      StepName = "removed" // only on a node that has a tombstone
+	StepClock        StepName = "clock"
+	StepAddress      StepName = "address"
+	StepHost         StepName = "host"
+	StepInstall      StepName = "install"
+	StepCertificates StepName = "certificates"
+	StepEtcd         StepName = "etcd"
+	StepAPIServer    StepName = "api-server"
+	StepControllers  StepName = "controllers"
+	StepRuntime      StepName = "runtime"
+	StepAPIAccess    StepName = "api-access"
+	StepEnrol        StepName = "enrol"
+	StepKubelet      StepName = "kubelet"
+	StepNetwork      StepName = "network"
+	StepReady        StepName = "ready"
+	StepManifests    StepName = "manifests"
+)
+
+// Wait explains why something is not done.
+type Wait struct {
+	// For completes "waiting for".
+	For string `json:"for"`
+	// Error is the last real error, if there was one.
+	Error string `json:"error,omitempty"`
+	// Remedy is what the operator can do, if anything.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// String returns the wait as one line.
+func (w Wait) String() string {
+	line := "waiting for " + w.For
+	if w.Error != "" {
+		line += ": " + w.Error
+	}
+	if w.Remedy != "" {
+		line += "; " + w.Remedy
+	}
+	return line
+}
+
+// Step is the state of one condition. A step that was done can be undone again.
+type Step struct {
+	Name StepName `json:"name"`
+	Done bool     `json:"done"`
+	// Wait is set unless the step is done.
+	Wait Wait `json:"wait,omitzero"`
+	// Since is when Done last changed.
+	Since time.Time `json:"since"`
+	// FirstDone is when the step was first done in this run of firstboot.
+	FirstDone time.Time `json:"firstDone,omitzero"`
+}
+
+// Status is a node's own account of itself.
+type Status struct {
+	pki.Identity
+	Cluster string `json:"cluster"`
+	Serial  int    `json:"serial"`
+	// Time is the node's clock, and Started is when this run of firstboot began.
+	Time    time.Time `json:"time"`
+	Started time.Time `json:"started"`
+	// Joined is true while every step is done.
+	Joined bool   `json:"joined"`
+	Steps  []Step `json:"steps"`
+	// Warnings do not keep a node from joining.
+	Warnings []string `json:"warnings,omitempty"`
+	// Etcd is the last observed state of an etcd node.
+	Etcd *EtcdState `json:"etcd,omitempty"`
+	// Epoch is the highest that the node has seen.
+	Epoch int `json:"epoch"`
+}
+
+// Current returns the first step that is not done.
+func (s *Status) Current() (Step, bool) {
+	for _, step := range s.Steps {
+		if !step.Done {
+			return step, true
+		}
+	}
+	return Step{}, false
+}

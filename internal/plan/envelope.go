@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Envelope carries a plan. Its shape never changes, so that any firstboot can verify any plan and
+// learn which firstboot it is meant for.
+type Envelope struct {
+	// Format is the body's.
+	Format int `json:"format"`
+	Serial int `json:"serial"`
+	// Firstboot is the SHA-256, in hex, of the firstboot that runs the plan.
+	Firstboot string          `json:"firstboot"`
+	Body      json.RawMessage `json:"body"`
+}
+
+func (Envelope) kind() string { return "rekindle-plan" }
+
+// Hash returns the SHA-256, in hex, of a plan and the firstboot that runs it. A node's serial
+// rises when it changes.
+func (p *Plan) Hash(firstboot string) (string, error) {
+	sum := sha256.New()
+	sum.Write([]byte(firstboot))
+	if err := json.NewEncoder(sum).Encode(p); err != nil {
+		return "", fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
+	}
+	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+// Seal returns the content of EnvelopePath.
+func Seal(root *pki.Root, p *Plan, serial int, firstboot string) ([]byte, error) {
+	body, err := json.Marshal(p)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
+	}
+	signed, err := Sign(root, Envelope{Format: p.Format, Serial: serial, Firstboot: firstboot, Body: body})
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := json.Marshal(signed)
+	return append(sealed, '\n'), err
+}
+
+// Unseal is the reverse of Seal. The envelope is returned even if its plan is too new to read.
+func Unseal(trust *pki.Trust, sealed []byte) (Envelope, *Plan, error) {
+	var signed Signed[Envelope]
+	if err := json.Unmarshal(sealed, &signed); err != nil {
+		return Envelope{}, nil, fmt.Errorf("reading the plan's envelope: %w", err)
+	}
+	envelope, err := signed.Open(trust)
+	if err != nil {
+		return Envelope{}, nil, err
+	}
+	if envelope.Format != Format {
+		return envelope, nil, fmt.Errorf("the plan has format %d, and this firstboot reads format %d", envelope.Format, Format)
+	}
+	var p Plan
+	if err := json.Unmarshal(envelope.Body, &p); err != nil {
+		return envelope, nil, fmt.Errorf("reading the plan: %w", err)
+	}
+	if len(p.Node.Addresses) == 0 {
+		return envelope, nil, errors.New("the plan gives the node no address")
+	}
+	return envelope, &p, nil
+}

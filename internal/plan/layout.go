@@ -1,0 +1,109 @@
+package plan
+
+// Ports. The flags that set them are Rekindle's own.
+const (
+	NodeAPIPort           = 6440
+	APIServerPort         = 6443
+	BalancerPort          = 6444 // on 127.0.0.1
+	EtcdClientPort        = 2379 // on the node's first address
+	EtcdPeerPort          = 2380 // likewise
+	EtcdMetricsPort       = 2381 // plain HTTP, always on 127.0.0.1
+	KubeletPort           = 10250
+	KubeletHealthPort     = 10248 // plain HTTP on 127.0.0.1
+	KubeProxyHealthPort   = 10256 // plain HTTP, answers on 127.0.0.1
+	ControllerManagerPort = 10257 // answers on 127.0.0.1, with a certificate of the Kubernetes CA
+	SchedulerPort         = 10259 // likewise
+	VXLANPort             = 8472
+)
+
+// Units. Only FirstbootUnit is enabled: it starts the others, at every boot, when their time has
+// come. So they have no dependencies on each other, and stopping one stops no other.
+const (
+	FetchUnit             = "rekindle-fetch.service"
+	FirstbootUnit         = "rekindle-firstboot.service" // runs `firstboot run`
+	BalancerUnit          = "rekindle-balancer.service"  // runs `firstboot balancer`
+	ContainerdUnit        = "containerd.service"
+	EtcdUnit              = "etcd.service"
+	APIServerUnit         = "kube-apiserver.service"
+	ControllerManagerUnit = "kube-controller-manager.service"
+	SchedulerUnit         = "kube-scheduler.service"
+	KubeletUnit           = "kubelet.service"
+	KubeProxyUnit         = "kube-proxy.service"
+)
+
+// Files that a config holds beside its plan's own.
+const (
+	EnvelopePath = "/etc/rekindle/plan.json"
+	RootCAPath   = "/etc/rekindle/root-ca.crt"
+	// SecretsDir has mode 0700 before anything is written into it.
+	SecretsDir            = "/etc/rekindle/secrets"
+	IdentityPath          = SecretsDir + "/identity.pem" // certificate, then key
+	ServiceAccountKeyPath = SecretsDir + "/service-account.key"
+	EncryptionConfigPath  = SecretsDir + "/encryption.yaml"
+)
+
+// CA names a certificate authority whose key some nodes hold.
+type CA string
+
+// The CAs.
+const (
+	KubernetesCA CA = "ca"
+	FrontProxyCA CA = "front-proxy-ca"
+	EtcdCA       CA = "etcd-ca"
+)
+
+// CertPath is where the CA's public bundle is; it is one of the plan's files.
+func (ca CA) CertPath() string { return "/etc/kubernetes/pki/" + string(ca) + ".crt" }
+
+// KeyPath is where the CA's key is, on a node that holds it.
+func (ca CA) KeyPath() string { return SecretsDir + "/" + string(ca) + ".key" }
+
+// Files that firstboot makes.
+const (
+	// IssuedDir holds the plan's Certificates.
+	IssuedDir = "/var/lib/rekindle/pki"
+	// EtcdClientCertPath (etcd and control-plane nodes; EtcdCA, client) is what firstboot calls
+	// etcd with. It must be among the plan's Certificates.
+	EtcdClientCertPath = IssuedDir + "/firstboot-etcd-client.pem"
+	// ApproverCertPath (control-plane nodes; KubernetesCA, client, ApproverUser) likewise.
+	ApproverCertPath = IssuedDir + "/approver.pem"
+	// KubeletCertPath holds the kubelet's client certificate and key before the kubelet starts.
+	// The kubelet rotates it; kube-proxy uses it too.
+	KubeletCertPath = KubeletCertDir + "/kubelet-client-current.pem"
+	KubeletCertDir  = "/var/lib/kubelet/pki"
+
+	// EtcdEnvPath sets etcd's own ETCD_INITIAL_CLUSTER, _STATE and _TOKEN variables.
+	EtcdEnvPath = "/run/rekindle/etcd.env"
+	// APIServerEnvPath sets EtcdServersVariable, the value of --etcd-servers.
+	APIServerEnvPath    = "/run/rekindle/apiserver.env"
+	EtcdServersVariable = "REKINDLE_ETCD_SERVERS"
+	// ResolvConfPath is the kubelet's resolvConf: the host's resolvers, without loopback ones.
+	ResolvConfPath = "/run/rekindle/resolv.conf"
+
+	// EtcdDir holds the member's data, its nonce and all data that was moved aside.
+	EtcdDir = "/var/lib/etcd"
+	// EtcdDataDir is etcd's --data-dir.
+	EtcdDataDir = EtcdDir + "/current/data"
+	// StateDir holds what firstboot remembers.
+	StateDir = "/var/lib/rekindle"
+	// ImagesDir holds image archives (*.tar), which are imported and pinned before the kubelet starts.
+	ImagesDir = StateDir + "/images"
+	// CacheDir holds artifacts by their digest.
+	CacheDir = StateDir + "/artifacts/sha256"
+
+	CNIBinDir  = "/opt/cni/bin"
+	CNIConfDir = "/etc/cni/net.d"
+)
+
+// Names in Kubernetes.
+const (
+	// ApproverUser may watch, approve and sign the two kubelet signers' CSRs, watch and patch
+	// Nodes, and get nodes/proxy.
+	ApproverUser = "rekindle:approver"
+	// AdminGroup is bound to cluster-admin. Kubeconfigs for people are in it.
+	AdminGroup = "rekindle:admins"
+	// Annotation prefixes the annotations that Rekindle sets.
+	Annotation = "rekindle-k8s.github.io/"
+	// RecordAnnotation carries a node's signed record on its first CSR.
+	RecordAnnotation = Annotation + "record"
+)

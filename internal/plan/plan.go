@@ -1,0 +1,165 @@
+// Package plan is the contract between the generator and firstboot: all that one node runs, the
+// documents that the root key signs, and the paths, ports and unit names that both sides use.
+package plan
+
+import (
+	"io/fs"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Format is the version of Plan.
+const Format = 1
+
+// Plan is all that one node runs. It holds no CA key.
+type Plan struct {
+	Format  int     `json:"format"`
+	Cluster Cluster `json:"cluster"`
+	Node    Record  `json:"node"`
+	// SignedRecord is Node again, as the node shows it to the approver.
+	SignedRecord Signed[Record] `json:"signedRecord"`
+
+	Host      Host       `json:"host"`
+	Sources   Sources    `json:"sources"`
+	Artifacts []Artifact `json:"artifacts"`
+	// Files and Units are written by the config, and put right by firstboot at every start.
+	Files []File `json:"files"`
+	Units []Unit `json:"units"`
+	// Certificates are issued and renewed on the node, with the CA keys that it holds.
+	Certificates []Certificate `json:"certificates,omitempty"`
+	// Manifests are applied in order by control-plane nodes.
+	Manifests []Manifest `json:"manifests,omitempty"`
+	// Snapshots is set on etcd nodes that take them.
+	Snapshots *Snapshots `json:"snapshots,omitempty"`
+}
+
+// Cluster is what a node knows of the whole. It lists no workers.
+type Cluster struct {
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	// ControlPlanes and Etcd are sorted by name.
+	ControlPlanes []Peer         `json:"controlPlanes"`
+	Etcd          []Peer         `json:"etcd"`
+	PodRanges     []netip.Prefix `json:"podRanges"`
+	// BuiltinNetwork is false when the user brings a pod network.
+	BuiltinNetwork bool `json:"builtinNetwork"`
+	// ExternalCloud is true when a cloud controller initialises the Nodes.
+	ExternalCloud bool          `json:"externalCloud,omitempty"`
+	CertLifetime  time.Duration `json:"certLifetime"`
+}
+
+// Peer is another node and its first address.
+type Peer struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+}
+
+// String returns the name and the address, or the address of a peer whose name is not known.
+func (p Peer) String() string {
+	if p.Name == "" {
+		return p.Address.String()
+	}
+	return p.Name + " (" + p.Address.String() + ")"
+}
+
+// URL returns the HTTPS URL of a port on the peer.
+func (p Peer) URL(port uint16) string {
+	return "https://" + netip.AddrPortFrom(p.Address, port).String()
+}
+
+// Host is how firstboot prepares the machine.
+type Host struct {
+	// BinDir holds firstboot and the other programs.
+	BinDir string `json:"binDir"`
+	// Modules are loaded, unless the kernel has them built in.
+	Modules []string `json:"modules"`
+	// Sysctls are set at every start, after the modules.
+	Sysctls map[string]string `json:"sysctls"`
+	// Programs must be on the PATH.
+	Programs []string `json:"programs"`
+	// KeepSwap is true when the kubelet is set to run with swap.
+	KeepSwap bool `json:"keepSwap,omitempty"`
+}
+
+// Sources says where artifacts come from.
+type Sources struct {
+	// URL serves sha256/DIGEST, and HOST/PATH as a mirror of upstream.
+	URL   string `json:"url,omitempty"`
+	Proxy Proxy  `json:"proxy,omitzero"`
+	// TrustedCAs, in PEM, are trusted for downloads beside the system's.
+	TrustedCAs string `json:"trustedCAs,omitempty"`
+}
+
+// Proxy is used for downloads only. Its URLs may hold a password.
+type Proxy struct {
+	HTTP    string `json:"http,omitempty"`
+	HTTPS   string `json:"https,omitempty"`
+	NoProxy string `json:"noProxy,omitempty"`
+}
+
+// Artifact is one download: a program, or a gzipped tar archive of programs.
+type Artifact struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+	// SHA256, in hex, is the digest from the lock file. Without it, ChecksumURL decides.
+	SHA256      string    `json:"sha256,omitempty"`
+	ChecksumURL string    `json:"checksumURL"`
+	Install     []Install `json:"install"`
+}
+
+// Install puts one program in place.
+type Install struct {
+	// Member is the path in the archive, without a leading "./"; empty if the artifact is the program.
+	Member string `json:"member,omitempty"`
+	Path   string `json:"path"`
+}
+
+// File is a file on the node.
+type File struct {
+	Path    string      `json:"path"`
+	Mode    fs.FileMode `json:"mode"`
+	Content Content     `json:"content"`
+	// Secret files are never shown.
+	Secret bool `json:"secret,omitempty"`
+}
+
+// Unit is a systemd unit in /etc/systemd/system.
+type Unit struct {
+	Name    string `json:"name"`
+	Content string `json:"content"`
+	Enabled bool   `json:"enabled,omitempty"`
+}
+
+// Path is where the unit's file is.
+func (u Unit) Path() string { return "/etc/systemd/system/" + u.Name }
+
+// HasUnit reports whether the node runs a unit.
+func (p *Plan) HasUnit(name string) bool {
+	return slices.ContainsFunc(p.Units, func(u Unit) bool { return u.Name == name })
+}
+
+// Certificate is a component's certificate. Path holds the certificate and then its key.
+type Certificate struct {
+	Path    string      `json:"path"`
+	Issuer  CA          `json:"issuer"`
+	Subject pki.Subject `json:"subject"`
+}
+
+// Manifest is a stream of Kubernetes objects in YAML or JSON, applied on the server's side.
+type Manifest struct {
+	Name    string `json:"name"`
+	Content string `json:"content"`
+	// Essential marks the RBAC that enrolment needs, which is applied at every start. The other
+	// manifests are applied once per content.
+	Essential bool `json:"essential,omitempty"`
+}
+
+// Snapshots is the schedule of etcd snapshots.
+type Snapshots struct {
+	Every time.Duration `json:"every"`
+	Keep  int           `json:"keep"`
+	Dir   string        `json:"dir"`
+}

@@ -1,0 +1,156 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	secretsFormat = 1
+	caYears       = 30
+	seedSize      = 32
+)
+
+// Chain is a list of CAs. The first signs and all are trusted, which leaves room for rotation.
+type Chain []KeyPair
+
+// Bundle returns the public certificates in PEM.
+func (c Chain) Bundle() string {
+	var b strings.Builder
+	for _, pair := range c {
+		b.WriteString(pair.Cert)
+	}
+	return b.String()
+}
+
+// Signer opens the CA that signs.
+func (c Chain) Signer() (*Authority, error) {
+	if len(c) == 0 {
+		return nil, errors.New("the list of CAs is empty")
+	}
+	return ParseAuthority(c[0])
+}
+
+// Secrets is the content of a secrets file. In every list, the first entry is the one in use.
+type Secrets struct {
+	Format  int       `json:"format"`
+	Cluster string    `json:"cluster"`
+	Created time.Time `json:"created"`
+
+	// RootCA signs identities, plans, tombstones and epochs. Its key reaches no node.
+	RootCA       Chain `json:"rootCA"`
+	KubernetesCA Chain `json:"kubernetesCA"`
+	FrontProxyCA Chain `json:"frontProxyCA"`
+	EtcdCA       Chain `json:"etcdCA"`
+	// ServiceAccountKeys are RSA keys in PEM, since some OIDC consumers accept only RS256.
+	ServiceAccountKeys []string `json:"serviceAccountKeys"`
+	// EncryptionKeys are 32-byte keys for Secrets at rest.
+	EncryptionKeys [][]byte `json:"encryptionKeys"`
+	// IdentitySeed is what the nodes' keys are derived from.
+	IdentitySeed []byte `json:"identitySeed"`
+}
+
+// String keeps the keys out of logs and messages.
+func (s Secrets) String() string { return "secrets of cluster " + s.Cluster }
+
+// NewSecrets makes the secrets of a new cluster.
+func NewSecrets(cluster string, now time.Time) (*Secrets, error) {
+	s := &Secrets{
+		Format: secretsFormat, Cluster: cluster, Created: now.UTC().Truncate(time.Second),
+		EncryptionKeys: [][]byte{randomSeed()}, IdentitySeed: randomSeed(),
+	}
+	var err error
+	if s.RootCA, err = s.newCA("rekindle-root", ed25519.NewKeyFromSeed(randomSeed())); err != nil {
+		return nil, err
+	}
+	for name, chain := range map[string]*Chain{"kubernetes": &s.KubernetesCA, "front-proxy-ca": &s.FrontProxyCA, "etcd-ca": &s.EtcdCA} {
+		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		if err != nil {
+			return nil, fmt.Errorf("making the key of %s: %w", name, err)
+		}
+		if *chain, err = s.newCA(name, key); err != nil {
+			return nil, err
+		}
+	}
+	accountKey, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return nil, fmt.Errorf("making the service-account key: %w", err)
+	}
+	accountPEM, err := EncodeKey(accountKey)
+	s.ServiceAccountKeys = []string{accountPEM}
+	return s, err
+}
+
+func randomSeed() []byte {
+	seed := make([]byte, seedSize)
+	_, _ = rand.Read(seed) // documented never to fail
+	return seed
+}
+
+func (s *Secrets) newCA(name string, key crypto.Signer) (Chain, error) {
+	t := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name, Organization: []string{s.Cluster}},
+		// A day covers a hardware clock that is kept in local time.
+		NotBefore:             s.Created.Add(-24 * time.Hour),
+		NotAfter:              s.Created.AddDate(caYears, 0, 0),
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
+	cert, err := sign(t, t, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	keyPEM, err := EncodeKey(key)
+	return Chain{{Cert: cert, Key: keyPEM}}, err
+}
+
+// Root opens the root key.
+func (s *Secrets) Root() (*Root, error) {
+	ca, err := s.RootCA.Signer()
+	if err != nil {
+		return nil, fmt.Errorf("rootCA: %w", err)
+	}
+	key, ok := ca.key.(ed25519.PrivateKey)
+	if !ok {
+		return nil, errors.New("rootCA: the key is not Ed25519")
+	}
+	trust, err := ParseTrust([]byte(s.RootCA.Bundle()))
+	if err != nil {
+		return nil, fmt.Errorf("rootCA: %w", err)
+	}
+	return &Root{Trust: trust, cert: ca.cert, key: key, seed: s.IdentitySeed}, nil
+}
+
+func (s *Secrets) check() error {
+	if _, err := s.Root(); err != nil {
+		return err
+	}
+	for _, c := range []struct {
+		name  string
+		chain Chain
+	}{{"kubernetesCA", s.KubernetesCA}, {"frontProxyCA", s.FrontProxyCA}, {"etcdCA", s.EtcdCA}} {
+		if _, err := c.chain.Signer(); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	switch {
+	case len(s.ServiceAccountKeys) == 0:
+		return errors.New("serviceAccountKeys is empty")
+	case len(s.EncryptionKeys) == 0 || len(s.EncryptionKeys[0]) != seedSize:
+		return errors.New("encryptionKeys holds no 32-byte key")
+	case len(s.IdentitySeed) != seedSize:
+		return errors.New("identitySeed is not 32 bytes long")
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package pki
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"filippo.io/age"
+	"filippo.io/age/armor"
+)
+
+// ErrEncrypted means that a secrets file is encrypted and no age key was given.
+var ErrEncrypted = errors.New("the secrets file is encrypted")
+
+// Marshal returns the secrets file, encrypted if any age recipients are given.
+func (s *Secrets) Marshal(recipients []string) ([]byte, error) {
+	plain, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("encoding the secrets: %w", err)
+	}
+	plain = append(plain, '\n')
+	if len(recipients) == 0 {
+		return plain, nil
+	}
+	to, err := age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n")))
+	if err != nil {
+		// The library's text is left out: it could quote a private key pasted by mistake.
+		return nil, errors.New("a recipient is not an age public key (age1...)")
+	}
+	var out bytes.Buffer
+	armored := armor.NewWriter(&out)
+	w, err := age.Encrypt(armored, to...)
+	if err != nil {
+		return nil, fmt.Errorf("encrypting the secrets: %w", err)
+	}
+	_, err = w.Write(plain)
+	if err = errors.Join(err, w.Close(), armored.Close()); err != nil {
+		return nil, fmt.Errorf("encrypting the secrets: %w", err)
+	}
+	return out.Bytes(), nil
+}
+
+// IsEncrypted reports whether a secrets file is age-encrypted.
+func IsEncrypted(file []byte) bool {
+	file = trimText(file)
+	return bytes.HasPrefix(file, []byte(armor.Header)) || bytes.HasPrefix(file, []byte("age-encryption.org/"))
+}
+
+func trimText(file []byte) []byte {
+	return bytes.TrimLeft(file, "\ufeff \t\r\n")
+}
+
+// ParseSecrets reads a secrets file. ageKey is the text of an age identity file, or empty.
+// No error quotes the file.
+func ParseSecrets(file []byte, ageKey string) (*Secrets, error) {
+	if IsEncrypted(file) {
+		var err error
+		if file, err = decrypt(trimText(file), ageKey); err != nil {
+			return nil, err
+		}
+	}
+	file = trimText(file)
+	var version struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(file, &version) != nil || version.Format == 0 {
+		return nil, errors.New("this is not a secrets file, or it is damaged")
+	}
+	if version.Format != secretsFormat {
+		return nil, fmt.Errorf("the secrets file has format %d, which needs a newer rekindle", version.Format)
+	}
+	var s Secrets
+	if json.Unmarshal(file, &s) != nil {
+		return nil, errors.New("the secrets file is damaged: a value has the wrong type")
+	}
+	if err := s.check(); err != nil {
+		return nil, fmt.Errorf("the secrets file is damaged: %w", err)
+	}
+	return &s, nil
+}
+
+func decrypt(file []byte, ageKey string) ([]byte, error) {
+	if ageKey == "" {
+		return nil, ErrEncrypted
+	}
+	identities, err := age.ParseIdentities(strings.NewReader(ageKey))
+	if err != nil {
+		return nil, errors.New("the age key is not an identity (AGE-SECRET-KEY-1...)")
+	}
+	var in io.Reader = bytes.NewReader(file)
+	if bytes.HasPrefix(file, []byte(armor.Header)) {
+		in = armor.NewReader(in)
+	}
+	r, err := age.Decrypt(in, identities...)
+	if err == nil {
+		file, err = io.ReadAll(r)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("decrypting the secrets file: %w", err)
+	}
+	return file, nil
+}
