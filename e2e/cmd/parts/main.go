@@ -1,0 +1,74 @@
+// Command parts obtains what one of the Makefile's targets needs, then runs a
+// command that can find it.
+//
+//	parts lint COMMAND...   golangci-lint is on PATH
+//	parts unit COMMAND...   REKINDLE_KUBE_BIN and REKINDLE_ETCD_BIN are set; as root,
+//	                        cloud-init and ansible-inventory are on PATH
+//	parts lab COMMAND...    everything that machines need is in the cache
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/rekindle-k8s/rekindle/e2e/lab"
+	"github.com/rekindle-k8s/rekindle/e2e/parts"
+)
+
+var targets = map[string]func(context.Context) error{"lint": forLint, "unit": forUnit, "lab": lab.Prepare}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "parts:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) < 2 || targets[args[0]] == nil {
+		return errors.New("usage: parts lint|unit|lab COMMAND [ARG]")
+	}
+	if err := targets[args[0]](context.Background()); err != nil {
+		return err
+	}
+	path, err := exec.LookPath(args[1])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, args[1:], os.Environ())
+}
+
+func forLint(ctx context.Context) error { return onPath(parts.Linter(ctx)) }
+
+func forUnit(ctx context.Context) error {
+	kubernetes, err := parts.Kubernetes(ctx, parts.KubernetesVersion)
+	if err != nil {
+		return err
+	}
+	etcd, err := parts.Etcd(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.Setenv("REKINDLE_KUBE_BIN", kubernetes), os.Setenv("REKINDLE_ETCD_BIN", etcd)); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		fmt.Fprintln(os.Stderr, "parts: not root, so tests that need cloud-init or Ansible run only if those are installed")
+		return nil
+	}
+	if err := parts.Install(ctx, "ansible-core", "gcc", "libc6-dev"); err != nil {
+		return err
+	}
+	return onPath(parts.CloudInit(ctx))
+}
+
+func onPath(dir string, err error) error {
+	if err != nil {
+		return err
+	}
+	return os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+}

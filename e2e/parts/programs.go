@@ -1,0 +1,156 @@
+package parts
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A program is built from the module e2e/tools/NAME, whose go.mod pins it.
+type program struct {
+	name     string
+	module   string            // the requirement that gives the version
+	revision string            // stands in for the version of the lab's own code
+	binaries map[string]string // file name to package
+	tags     string
+	ldflags  string   // VERSION is replaced
+	cgo      []string // Debian packages of the C libraries that it links
+}
+
+const cniPackages = "github.com/containernetworking/plugins/plugins/"
+
+var (
+	etcd = program{
+		name:   "etcd",
+		module: "go.etcd.io/etcd/server/v3",
+		binaries: map[string]string{
+			"etcd":    "go.etcd.io/etcd/server/v3",
+			"etcdctl": "go.etcd.io/etcd/etcdctl/v3",
+			"etcdutl": "go.etcd.io/etcd/etcdutl/v3",
+		},
+	}
+	containerd = program{
+		name:   "containerd",
+		module: "github.com/containerd/containerd/v2",
+		binaries: map[string]string{
+			"containerd":              "github.com/containerd/containerd/v2/cmd/containerd",
+			"containerd-shim-runc-v2": "github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2",
+			"ctr":                     "github.com/containerd/containerd/v2/cmd/ctr",
+		},
+		tags:    "no_btrfs,no_devmapper,no_zfs",
+		ldflags: "-X github.com/containerd/containerd/v2/version.Version=vVERSION",
+	}
+	runc = program{
+		name:     "runc",
+		module:   "github.com/opencontainers/runc",
+		binaries: map[string]string{"runc": "github.com/opencontainers/runc"},
+		tags:     "seccomp,netgo,osusergo",
+		ldflags:  "-linkmode external -extldflags -static",
+		cgo:      []string{"libseccomp-dev"},
+	}
+	cni = program{
+		name:   "cni",
+		module: "github.com/containernetworking/plugins",
+		binaries: map[string]string{
+			"bridge":     cniPackages + "main/bridge",
+			"loopback":   cniPackages + "main/loopback",
+			"ptp":        cniPackages + "main/ptp",
+			"host-local": cniPackages + "ipam/host-local",
+			"portmap":    cniPackages + "meta/portmap",
+		},
+	}
+	coreDNS = program{
+		name:     "coredns",
+		module:   "github.com/coredns/coredns",
+		binaries: map[string]string{"coredns": "."},
+	}
+	ignition = program{
+		name:     "ignition",
+		module:   "github.com/coreos/ignition/v2",
+		binaries: map[string]string{"ignition": "github.com/coreos/ignition/v2/internal"},
+		ldflags:  "-X github.com/coreos/ignition/v2/internal/distro.selinuxRelabel=false",
+		cgo:      []string{"libblkid-dev"},
+	}
+	workload = program{
+		name:     "workload",
+		revision: "1", // raise it with each change to e2e/tools/workload
+		binaries: map[string]string{"pause": "./pause", "workload": "./workload"},
+	}
+)
+
+// Etcd returns a folder that holds etcd, etcdctl and etcdutl.
+func Etcd(ctx context.Context) (string, error) { return etcd.build(ctx) }
+
+// Runc returns the path of a static runc.
+func Runc(ctx context.Context) (string, error) {
+	dir, err := runc.build(ctx)
+	return filepath.Join(dir, "runc"), err
+}
+
+// Ignition returns the path of Ignition, built to work without SELinux.
+func Ignition(ctx context.Context) (string, error) {
+	dir, err := ignition.build(ctx)
+	return filepath.Join(dir, "ignition"), err
+}
+
+func (p program) source() (string, error) {
+	root, err := Checkout()
+	return filepath.Join(root, "e2e", "tools", p.name), err
+}
+
+func (p program) version() (string, error) {
+	if p.revision != "" {
+		return p.revision, nil
+	}
+	source, err := p.source()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(source, "go.mod")
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(data)) {
+		words := strings.Fields(strings.TrimPrefix(line, "require "))
+		if len(words) >= 2 && words[0] == p.module {
+			return strings.TrimPrefix(words[1], "v"), nil
+		}
+	}
+	return "", fmt.Errorf("%s does not require %s", path, p.module)
+}
+
+func (p program) build(ctx context.Context) (string, error) {
+	source, err := p.source()
+	if err != nil {
+		return "", err
+	}
+	version, err := p.version()
+	if err != nil {
+		return "", err
+	}
+	return cached(p.name+"-"+version, func(dir string) error {
+		cgo := "CGO_ENABLED=0"
+		if len(p.cgo) > 0 {
+			cgo = "CGO_ENABLED=1"
+			if err := Install(ctx, slices.Concat(p.cgo, []string{"gcc", "libc6-dev", "pkg-config"})...); err != nil {
+				return err
+			}
+		}
+		ldflags := "-s -w " + strings.ReplaceAll(p.ldflags, "VERSION", version)
+		for name, pkg := range p.binaries {
+			cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false",
+				"-tags", p.tags, "-ldflags", ldflags, "-o", filepath.Join(dir, name), pkg)
+			cmd.Dir = source
+			cmd.Env = append(os.Environ(), cgo, "GOWORK=off")
+			if err := run(cmd); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
