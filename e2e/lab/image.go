@@ -108,8 +108,16 @@ func (m *Machine) ignite(ctx context.Context, config string) error {
 	if err := unix.Mount("", usr, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""); err != nil {
 		return fmt.Errorf("making %s read-only: %w", usr, err)
 	}
+	// Ignition writes a user's files as that user, who cannot enter the lab's
+	// folder, so it is shown the disk in another place.
+	sysroot, err := os.MkdirTemp("/run", "rekindle-sysroot")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(sysroot)
 	for _, stage := range []string{"fetch", "files"} {
-		cmd := m.lab.Command(ctx, m.lab.kit.ignition, "-platform", "file", "-stage", stage, "-root", m.Path("/"), "-log-to-stdout",
+		cmd := m.lab.Command(ctx, "unshare", "--mount", "sh", "-ec", `mount --rbind "$1" "$2"; shift 2; exec "$@"`, "sh", m.Path("/"), sysroot,
+			m.lab.kit.ignition, "-platform", "file", "-stage", stage, "-root", sysroot, "-log-to-stdout",
 			"-config-cache", m.file("disk", "ignition.json"),
 			"-state-file", m.file("disk", "ignition.state"),
 			"-neednet", m.file("disk", "ignition.neednet"))
