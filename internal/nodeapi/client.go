@@ -82,6 +82,12 @@ func (c *Client) Vouch(ctx context.Context, query VouchQuery) (Vouch, pki.Identi
 	return call[Vouch](ctx, c, RouteVouch, query)
 }
 
+// Reach fails, with the API server's own error, unless that reaches a kubelet over verified TLS.
+func (c *Client) Reach(ctx context.Context, query ReachQuery) error {
+	_, _, err := call[struct{}](ctx, c, RouteReach, query)
+	return err
+}
+
 // Tombstone hands any node a tombstone to keep. A node that gets its own stops.
 func (c *Client) Tombstone(ctx context.Context, tombstone plan.Signed[plan.Tombstone]) error {
 	_, _, err := call[struct{}](ctx, c, RouteTombstone, tombstone)

@@ -13,12 +13,13 @@ type Route string
 
 // The routes. The operator may call all of them, and nodes those that say so.
 const (
-	RouteStatus    Route = "GET /v1/status"
+	RouteStatus    Route = "GET /v1/status" // the node itself too
 	RouteLogs      Route = "GET /v1/logs"
 	RouteEtcd      Route = "POST /v1/etcd"  // etcd and control-plane nodes too
 	RouteClaim     Route = "POST /v1/claim" // all nodes too
 	RouteView      Route = "GET /v1/view"   // all nodes too
 	RouteVouch     Route = "POST /v1/vouch" // control-plane nodes too
+	RouteReach     Route = "POST /v1/reach" // all nodes too, about themselves
 	RouteTombstone Route = "POST /v1/tombstone"
 	RouteRemove    Route = "POST /v1/remove"
 	RouteReset     Route = "POST /v1/reset"
@@ -68,6 +69,8 @@ type EtcdState struct {
 	Nonce string  `json:"nonce,omitempty"`
 	// Declared are the etcd nodes in the node's own plan.
 	Declared []plan.Peer `json:"declared"`
+	// Quiet is true if the node has listened for claims long enough, and has heard none lately.
+	Quiet bool `json:"quiet,omitempty"`
 	// Decision is the founding decision, on a node that stored one.
 	Decision []Founder `json:"decision,omitempty"`
 	// HadQuorum is true if the node ever saw its cluster work.
@@ -128,6 +131,11 @@ type Vouch struct {
 	Mine bool `json:"mine"`
 }
 
+// ReachQuery has a control-plane node try the path from its API server to a node's kubelet.
+type ReachQuery struct {
+	Node string `json:"node"`
+}
+
 // Removal asks an etcd node that has quorum to retire a node: it stores the tombstone, deletes the
 // record and removes the member, if there is one. It refuses with CodeRefused to break quorum or
 // to remove itself, and can be repeated.
@@ -181,3 +189,12 @@ const (
 	KeyTombstones = "/rekindle/v1/tombstones/"
 	KeyManifests  = "/rekindle/v1/manifests/"
 )
+
+// PeersOf returns the members' names and addresses.
+func PeersOf(members []Member) []plan.Peer {
+	var peers []plan.Peer
+	for _, member := range members {
+		peers = append(peers, member.Peer)
+	}
+	return peers
+}

@@ -1,0 +1,201 @@
+package membership
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const startOver = "`rekindle recover --snapshot FILE` restores a snapshot, and `rekindle recover --empty` starts afresh"
+
+// Removed is the wait of a node that has a tombstone.
+func Removed(name string) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "a new config",
+		Error:  name + " was removed from the cluster, and this config's identity is refused",
+		Remedy: "to bring it back, declare it, run `rekindle generate` and reimage it from the new config",
+	}
+}
+
+func removalUnfinished(o Observation) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "its removal from etcd to finish",
+		Remedy: fmt.Sprintf("if this lasts, run `rekindle remove %s` again", o.Self.Name),
+	}
+}
+
+func foreignData(name string) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "the operator",
+		Error:  "the etcd data on " + name + " was made under another CA",
+		Remedy: fmt.Sprintf("`rekindle reset %s` moves it aside", name),
+	}
+}
+
+func stateLost(o Observation) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "the other etcd nodes to have quorum",
+		Error:  "the state file beside the etcd data is missing or damaged, so the data's cluster is unknown",
+		Remedy: fmt.Sprintf("if they cannot, run `rekindle recover --from %s`", o.Self.Name),
+	}
+}
+
+func twoClusters(a, b nodeapi.EtcdState) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "the operator",
+		Error:  fmt.Sprintf("%s and %s have quorum in two different clusters", a.Name, b.Name),
+		Remedy: "reimage the machines of the wrong one from the current configs",
+	}
+}
+
+func nameInUse(m nodeapi.Member) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    fmt.Sprintf("the etcd member %s to stop", m.Peer),
+		Error:  "another machine runs under this node's name",
+		Remedy: "power that machine off",
+	}
+}
+
+func otherLearner(m nodeapi.Member, silent bool) nodeapi.Wait {
+	wait := nodeapi.Wait{For: fmt.Sprintf("%s to finish joining etcd, which takes one learner at a time", m.Peer)}
+	if silent {
+		wait.Error = "it does not answer"
+		wait.Remedy = "it is removed after a minute of silence"
+	}
+	return wait
+}
+
+func memberBehind(s nodeapi.EtcdState) nodeapi.Wait {
+	return nodeapi.Wait{For: fmt.Sprintf("the etcd member %s to catch up with the others", s.Peer), Error: s.Error}
+}
+
+// explainBlank names who is missing, or who holds data.
+func explainBlank(o Observation) nodeapi.Wait {
+	if holder, found := survivor(o.answered()); found {
+		return explainLostQuorum(o, holder)
+	}
+	var missing, causes []string
+	for _, peer := range o.Self.Declared {
+		answer := o.answerOf(peer)
+		switch {
+		case answer.Err != nil:
+			missing, causes = append(missing, peer.String()), append(causes, fmt.Sprintf("%s: %v", peer.Name, answer.Err))
+		case answer.State.Holds == nodeapi.HoldsForeignData:
+			return foreignData(peer.Name)
+		case !slices.Equal(answer.State.Declared, o.Self.Declared):
+			return otherSet(peer.Name)
+		}
+	}
+	switch {
+	case missing != nil:
+		return nodeapi.Wait{
+			For:   strings.Join(missing, ", ") + " to answer",
+			Error: strings.Join(causes, "; "),
+			Remedy: "power it on: a machine that does not answer may hold the cluster's data, so none is founded without it. " +
+				"If it is gone for good, " + startOver,
+		}
+	case o.Claim != nil && o.Claim.OtherSet:
+		return otherSet(o.Claim.From)
+	case o.Claim != nil:
+		return nodeapi.Wait{
+			For:    "the cluster that " + o.Claim.From + " remembers",
+			Error:  "no etcd node that answers holds its data",
+			Remedy: "if the data is lost, " + startOver,
+		}
+	}
+	if claimed, found := o.find(func(s nodeapi.EtcdState) bool { return !s.Quiet }); found && o.Self.Quiet {
+		return nodeapi.Wait{For: claimed.Name + " to make sure that no node remembers a cluster"}
+	}
+	return nodeapi.Wait{For: "a moment in which no node remembers a cluster, before founding one"}
+}
+
+func otherSet(name string) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    "all etcd nodes to declare the same set",
+		Error:  "the config of " + name + " lists other etcd nodes than this one's",
+		Remedy: "reimage whichever has the older config from the current one",
+	}
+}
+
+// explainNoQuorum is the wait of a node that belongs to a cluster, for as long as its own member
+// has no quorum.
+func explainNoQuorum(o Observation) nodeapi.Wait {
+	if !o.Self.Running && o.Self.Error != "" && o.Self.Holds == nodeapi.HoldsData {
+		return nodeapi.Wait{For: "etcd to start", Error: o.Self.Error, Remedy: fmt.Sprintf("see `rekindle logs %s etcd`", o.Self.Name)}
+	}
+	if own, lives := o.ownQuorum(); lives {
+		return nodeapi.Wait{
+			For:    "its etcd member to reach the quorum that " + own.Name + " has",
+			Error:  o.Self.Error,
+			Remedy: fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes", plan.EtcdPeerPort),
+		}
+	}
+	holder, _ := survivor(append(o.answered(), o.Self))
+	return explainLostQuorum(o, holder)
+}
+
+// survivor returns the best node to recover from.
+func survivor(states []nodeapi.EtcdState) (nodeapi.EtcdState, bool) {
+	states = slices.DeleteFunc(states, func(s nodeapi.EtcdState) bool { return s.Holds == nodeapi.HoldsNothing })
+	if len(states) == 0 {
+		return nodeapi.EtcdState{}, false
+	}
+	return slices.MaxFunc(states, func(a, b nodeapi.EtcdState) int {
+		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Revision, b.Revision), cmp.Compare(b.Name, a.Name))
+	}), true
+}
+
+// explainLostQuorum goes through the voters of a holder's cluster, and says whether waiting can help.
+func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
+	voters, wiped := votersOf(holder), 0
+	var causes, missing []string
+	for _, voter := range voters {
+		answer := o.answerOf(voter)
+		s := answer.State
+		switch {
+		case answer.Err != nil:
+			missing, causes = append(missing, voter.Name), append(causes, fmt.Sprintf("%s does not answer: %v", voter, answer.Err))
+		case slices.Contains(holder.Decision, nodeapi.Founder{Peer: s.Peer, Nonce: s.Nonce}) && s.Holds == nodeapi.HoldsNothing:
+			causes = append(causes, s.Name+" has not started yet")
+		case s.Cluster != holder.Cluster:
+			wiped++
+			causes = append(causes, s.Name+" has lost its data")
+		case s.Error != "":
+			causes = append(causes, s.Name+": "+s.Error)
+		}
+	}
+	remedy := fmt.Sprintf("run `rekindle recover --from %s`", holder.Name)
+	if holder.Holds != nodeapi.HoldsData {
+		remedy = "run `rekindle recover --empty`"
+	}
+	wait := nodeapi.Wait{For: "etcd quorum", Error: strings.Join(causes, "; ")}
+	switch {
+	case wiped > 0 && len(voters)-wiped <= len(voters)/2:
+		wait.For = fmt.Sprintf("the operator: quorum is lost, and %s is the survivor", holder.Name)
+		wait.Remedy = remedy
+	case missing != nil:
+		wait.Remedy = fmt.Sprintf("power on %s; if that cannot be done, %s", strings.Join(missing, " and "), remedy)
+	default:
+		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes", plan.EtcdPeerPort)
+	}
+	return wait
+}
+
+func votersOf(s nodeapi.EtcdState) []plan.Peer {
+	var voters []plan.Peer
+	for _, m := range s.Members {
+		if !m.Learner {
+			voters = append(voters, m.Peer)
+		}
+	}
+	if voters == nil {
+		for _, founder := range s.Decision {
+			voters = append(voters, founder.Peer)
+		}
+	}
+	return voters
+}
