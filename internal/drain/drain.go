@@ -1,0 +1,201 @@
+// Package drain moves the pods off a Node, within their disruption budgets.
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// cordonAnnotation marks a cordon as Rekindle's, so that it never lifts somebody else's.
+const cordonAnnotation = plan.Annotation + "cordon"
+
+const poll = 500 * time.Millisecond
+
+// Node is a Node to drain. It need not exist.
+type Node struct {
+	API  typed.CoreV1Interface
+	Name string
+	// Gone means that the machine is off, or runs something else: no kubelet will report that a
+	// pod has stopped.
+	Gone bool
+}
+
+// Pod is a pod that a drain evicts.
+type Pod struct {
+	types.NamespacedName
+	// Bare means that no controller will make it again elsewhere.
+	Bare bool
+
+	uid      types.UID
+	stopping bool
+}
+
+// Pods returns the pods that a drain evicts: not those of DaemonSets, which would come straight
+// back, nor static and finished ones.
+func (n Node) Pods(ctx context.Context) ([]Pod, error) {
+	list, err := n.API.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", n.Name).String()})
+	if err != nil {
+		return nil, fmt.Errorf("listing the pods of %s: %w", n.Name, err)
+	}
+	var pods []Pod
+	for _, pod := range list.Items {
+		owner := metav1.GetControllerOf(&pod)
+		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		if static || finished || owner != nil && owner.Kind == "DaemonSet" {
+			continue
+		}
+		pods = append(pods, Pod{
+			NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
+			Bare:           owner == nil, uid: pod.UID, stopping: pod.DeletionTimestamp != nil,
+		})
+	}
+	return pods, nil
+}
+
+// Cordon keeps new pods off the Node, unless somebody already does.
+func (n Node) Cordon(ctx context.Context) error {
+	node, err := n.API.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if err == nil && !node.Spec.Unschedulable {
+		err = n.patch(ctx, true, new("remove"))
+	}
+	return failed("cordoning", n.Name, err)
+}
+
+// Uncordon lifts the cordon if it is Rekindle's, from this run or an interrupted one.
+func (n Node) Uncordon(ctx context.Context) error {
+	node, err := n.API.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if err == nil && node.Annotations[cordonAnnotation] != "" {
+		err = n.patch(ctx, false, nil)
+	}
+	return failed("uncordoning", n.Name, err)
+}
+
+// Delete deletes the Node. Kubernetes then collects the pods that are still bound to it.
+func (n Node) Delete(ctx context.Context) error {
+	return failed("deleting", n.Name, n.API.Nodes().Delete(ctx, n.Name, metav1.DeleteOptions{}))
+}
+
+func failed(doing, name string, err error) error {
+	if err == nil || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return fmt.Errorf("%s the Node %s: %w", doing, name, err)
+}
+
+func (n Node) patch(ctx context.Context, unschedulable bool, mark *string) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+		Spec struct {
+			Unschedulable bool `json:"unschedulable"`
+		} `json:"spec"`
+	}
+	patch.Metadata.Annotations = map[string]*string{cordonAnnotation: mark}
+	patch.Spec.Unschedulable = unschedulable
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = n.API.Nodes().Patch(ctx, n.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	return err
+}
+
+// Evict evicts the pods and waits until they have stopped. It calls waiting whenever what it waits
+// for changes. If the context ends first, the error names that.
+func (n Node) Evict(ctx context.Context, waiting func(string)) error {
+	last := "the API server"
+	for {
+		obstacle, err := n.round(ctx)
+		if err != nil {
+			obstacle = "the API server: " + err.Error()
+		}
+		if obstacle == "" {
+			return nil
+		}
+		if obstacle != last && ctx.Err() == nil {
+			last = obstacle
+			waiting(obstacle)
+		}
+		if !fleet.Pause(ctx, poll) {
+			<-ctx.Done()
+			return fmt.Errorf("draining %s: %w while waiting for %s", n.Name, context.Cause(ctx), last)
+		}
+	}
+}
+
+// round tries each eviction once, and returns what is left to wait for.
+func (n Node) round(ctx context.Context) (string, error) {
+	node, err := n.API.Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	pods, err := n.Pods(ctx)
+	if err != nil {
+		return "", err
+	}
+	blocked := ""
+	for _, pod := range pods {
+		if pod.stopping {
+			continue
+		}
+		if err := n.evict(ctx, pod); err != nil && blocked == "" {
+			blocked = fmt.Sprintf("the eviction of pod %s: %s", pod, reason(err))
+		}
+	}
+	// A kubelet that has stopped reporting leaves Ready unknown. One that says "not ready" is alive.
+	silent := !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionUnknown
+	})
+	switch {
+	case n.Gone && silent:
+		// Both we and the cluster find it dead, so its pods are down whatever a budget says.
+		return "", nil
+	case blocked != "":
+		return blocked, nil
+	case n.Gone || silent || len(pods) == 0:
+		return "", nil
+	default:
+		return fleet.Names(pods) + " to stop", nil
+	}
+}
+
+func (n Node) evict(ctx context.Context, pod Pod) error {
+	// Not the typed call: that obeys a budget's Retry-After for minutes, without a word.
+	err := n.API.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		MaxRetries(0).
+		Body(&policyv1.Eviction{
+			TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.uid))},
+		}).Do(ctx).Error()
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// reason prefers the cause, which names the budget.
+func reason(err error) string {
+	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+		return cause.Message + "; make room for the pod elsewhere, or relax that budget"
+	}
+	return err.Error()
+}

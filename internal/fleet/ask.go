@@ -1,0 +1,142 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Answer is what one node said, or why it said nothing.
+type Answer struct {
+	Node  Node
+	Reach Reach
+	// Err is set if the call failed, and Status if it did not.
+	Err    error
+	Status nodeapi.Status
+	// Offset is how far the node's clock is ahead of ours, give or take Slack.
+	Offset, Slack time.Duration
+}
+
+// String returns the node's name.
+func (a Answer) String() string { return a.Node.Name }
+
+// Answered reports whether Status is set.
+func (a Answer) Answered() bool { return a.Reach == Answering }
+
+// Done reports whether the node has done a step.
+func (a Answer) Done(name nodeapi.StepName) bool {
+	return slices.ContainsFunc(a.Status.Steps, func(s nodeapi.Step) bool { return s.Name == name && s.Done })
+}
+
+// Removed reports whether the node knows of its own tombstone.
+func (a Answer) Removed() bool {
+	return slices.ContainsFunc(a.Status.Steps, func(s nodeapi.Step) bool { return s.Name == nodeapi.StepRemoved })
+}
+
+// Wait says what the node waits for. It is zero for one that has joined.
+func (a Answer) Wait() nodeapi.Wait {
+	if a.Err != nil {
+		return waitFor(a.Node, a.Err)
+	}
+	step, _ := a.Status.Current()
+	return step.Wait
+}
+
+// Etcd returns what the node holds and sees; it is zero if that is not known.
+func (a Answer) Etcd() nodeapi.EtcdState {
+	if a.Status.Etcd == nil {
+		return nodeapi.EtcdState{}
+	}
+	return *a.Status.Etcd
+}
+
+// Votes reports whether the node is a voting member of a cluster that has quorum.
+func (a Answer) Votes() bool { return a.Etcd().Quorum && !a.Etcd().Learner }
+
+// Answers are those of several nodes.
+type Answers []Answer
+
+// Where returns the answers that pass a test.
+func (as Answers) Where(keep func(Answer) bool) Answers {
+	return slices.DeleteFunc(slices.Clone(as), func(a Answer) bool { return !keep(a) })
+}
+
+// Of returns the answer of a node; it is zero if the node was not asked.
+func (as Answers) Of(node Node) Answer {
+	if i := slices.IndexFunc(as, func(a Answer) bool { return a.Node.Name == node.Name }); i >= 0 {
+		return as[i]
+	}
+	return Answer{}
+}
+
+// Nodes returns who was asked.
+func (as Answers) Nodes() []Node {
+	nodes := make([]Node, len(as))
+	for i, a := range as {
+		nodes[i] = a.Node
+	}
+	return nodes
+}
+
+// Epoch returns the highest that any of the nodes has seen.
+func (as Answers) Epoch() int {
+	epoch := 0
+	for _, a := range as {
+		epoch = max(epoch, a.Status.Epoch, a.Etcd().Epoch)
+	}
+	return epoch
+}
+
+// Voters returns the voting members of the cluster with the highest epoch among those that have
+// quorum.
+func (as Answers) Voters() Answers {
+	voters := as.Where(Answer.Votes)
+	if len(voters) == 0 {
+		return nil
+	}
+	newest := slices.MaxFunc(voters, func(a, b Answer) int { return a.Etcd().Epoch - b.Etcd().Epoch })
+	return voters.Where(func(a Answer) bool { return a.Etcd().Cluster == newest.Etcd().Cluster })
+}
+
+// Survey asks the nodes side by side. Etcd nodes look at their members anew, so a decision can
+// rest on the result.
+func (f *Fleet) Survey(ctx context.Context, nodes []Node) Answers {
+	answers := make(Answers, len(nodes))
+	var calls sync.WaitGroup
+	for i, node := range nodes {
+		calls.Go(func() { answers[i] = f.ask(ctx, node, true) })
+	}
+	calls.Wait()
+	return answers
+}
+
+func (f *Fleet) ask(ctx context.Context, node Node, observe bool) Answer {
+	// The deadline starts once there is a slot, so that a queue is not taken for a dead machine.
+	f.slots <- struct{}{}
+	defer func() { <-f.slots }()
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+
+	client, sent := f.Client(node), time.Now()
+	status, err := client.Status(ctx)
+	slack := time.Since(sent) / 2
+	if err != nil {
+		return Answer{Node: node, Reach: reachOf(err), Err: err}
+	}
+	if observe && status.Has(pki.Etcd) {
+		state, err := client.Etcd(ctx, nodeapi.EtcdQuery{})
+		if err != nil && status.Etcd != nil {
+			// What it holds is still known. What it saw earlier proves nothing.
+			state = *status.Etcd
+			state.Quorum, state.Leader, state.Error = false, false, err.Error()
+		}
+		if state.Holds != "" {
+			status.Etcd = &state
+		}
+	}
+	return Answer{Node: node, Reach: Answering, Status: status, Offset: status.Time.Sub(sent.Add(slack)), Slack: slack}
+}

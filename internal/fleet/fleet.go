@@ -1,0 +1,144 @@
+// Package fleet is the operator's way to a cluster's machines. It asks each one directly, so it
+// works while Kubernetes does not, and it tells the ways in which a machine can fail to answer.
+package fleet
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+const (
+	// dialTimeout is shorter than CallTimeout, so that a machine that is off fails in the dial.
+	dialTimeout = 3 * time.Second
+	// CallTimeout bounds one question to one node.
+	CallTimeout = 6 * time.Second
+	// maxCalls bounds the questions in flight.
+	maxCalls = 128
+)
+
+// Node is a machine that the cluster file declares, or once did.
+type Node struct {
+	pki.Identity
+	Address netip.Addr
+	// Undeclared marks a node that has left the cluster file, but was not removed from the cluster.
+	Undeclared bool
+}
+
+// Peer returns the node as others call it.
+func (n Node) Peer() plan.Peer { return plan.Peer{Name: n.Name, Address: n.Address} }
+
+// Fleet is a cluster's machines, with the means to call them. It is safe for concurrent use.
+type Fleet struct {
+	Nodes []Node
+	Root  *pki.Root
+
+	secrets *pki.Secrets
+	creds   nodeapi.Credentials
+	dial    nodeapi.DialFunc
+	slots   chan struct{}
+
+	mu      sync.Mutex
+	clients map[string]*nodeapi.Client
+}
+
+// New returns the fleet of some nodes. A nil dial is a plain TCP dialer.
+func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, error) {
+	root, err := secrets.Root()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := root.Operator()
+	if err != nil {
+		return nil, err
+	}
+	cert, err := pair.TLS()
+	if err != nil {
+		return nil, fmt.Errorf("reading the operator's certificate: %w", err)
+	}
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{
+			Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 5,
+		}}).DialContext
+	}
+	return &Fleet{
+		Nodes: nodes, Root: root, secrets: secrets, dial: dial,
+		creds:   nodeapi.Credentials{Trust: root.Trust, Certificate: cert, Created: secrets.Created},
+		slots:   make(chan struct{}, maxCalls),
+		clients: map[string]*nodeapi.Client{},
+	}, nil
+}
+
+// Name is the cluster's name.
+func (f *Fleet) Name() string { return f.secrets.Cluster }
+
+// Client returns the client of a node's API.
+func (f *Fleet) Client(node Node) *nodeapi.Client {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.clients[node.Name] == nil {
+		f.clients[node.Name] = nodeapi.NewClient(f.creds, node.Peer(), f.dial)
+	}
+	return f.clients[node.Name]
+}
+
+// Close drops the connections that are kept between calls.
+func (f *Fleet) Close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, client := range f.clients {
+		client.Close()
+	}
+}
+
+// Node finds a node by its name, in any letter case.
+func (f *Fleet) Node(name string) (Node, error) {
+	for _, node := range f.Nodes {
+		if strings.EqualFold(node.Name, name) {
+			return node, nil
+		}
+	}
+	return Node{}, fmt.Errorf("cluster %s has no node %q; its nodes are %s", f.Name(), name, Names(f.Nodes))
+}
+
+// Where returns the nodes that pass a test.
+func (f *Fleet) Where(keep func(Node) bool) []Node {
+	return slices.DeleteFunc(slices.Clone(f.Nodes), func(n Node) bool { return !keep(n) })
+}
+
+// With returns the nodes that have a role.
+func (f *Fleet) With(role pki.Role) []Node {
+	return f.Where(func(n Node) bool { return n.Has(role) })
+}
+
+// Declared returns the nodes of the cluster file.
+func (f *Fleet) Declared() []Node {
+	return f.Where(func(n Node) bool { return !n.Undeclared })
+}
+
+// String returns the node's name.
+func (n Node) String() string { return n.Name }
+
+// Names lists things for a sentence, as in "a, b and c". It cuts a long list short.
+func Names[T fmt.Stringer](things []T) string {
+	const most = 8
+	var names []string
+	for _, thing := range things[:min(len(things), most)] {
+		names = append(names, thing.String())
+	}
+	if len(things) > most {
+		names = append(names, fmt.Sprintf("%d more", len(things)-most))
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}

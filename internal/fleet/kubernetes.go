@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"net/http"
+	"net/url"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// adminLifetime outlasts the slowest drain. The certificate's key never leaves this process.
+const adminLifetime = 12 * time.Hour
+
+// Kubernetes returns an administrator's client for the API server of one control-plane node.
+func (f *Fleet) Kubernetes(node Node) (corev1.CoreV1Interface, error) {
+	ca, err := f.secrets.KubernetesCA.Signer()
+	if err != nil {
+		return nil, err
+	}
+	admin, err := ca.Issue(pki.Subject{CommonName: pki.OperatorName, Organizations: []string{plan.AdminGroup}, Client: true}, time.Now(), adminLifetime)
+	if err != nil {
+		return nil, err
+	}
+	return corev1.NewForConfig(&rest.Config{
+		Host: node.Peer().URL(plan.APIServerPort),
+		TLSClientConfig: rest.TLSClientConfig{
+			CAData: []byte(f.secrets.KubernetesCA.Bundle()), CertData: []byte(admin.Cert), KeyData: []byte(admin.Key),
+		},
+		ContentConfig:  rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
+		Dial:           f.dial,
+		Proxy:          func(*http.Request) (*url.URL, error) { return nil, nil },
+		Timeout:        15 * time.Second,
+		QPS:            100,
+		Burst:          200,
+		UserAgent:      "rekindle",
+		WarningHandler: rest.NoWarnings{},
+	})
+}

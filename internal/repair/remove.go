@@ -1,0 +1,177 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/drain"
+	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// removalTimeout covers an election, which the removal of a leader brings about.
+const removalTimeout = 20 * time.Second
+
+// removal is one run of Remove.
+type removal struct {
+	*Operator
+	target    fleet.Answer
+	tombstone plan.Tombstone
+	request   nodeapi.Removal
+	// others are the other etcd and control-plane nodes, and voters those that can do the removal.
+	others, voters fleet.Answers
+	node           drain.Node
+}
+
+// Remove retires a node, dead or alive: it drains it, takes it out of etcd and Kubernetes, and
+// leaves a tombstone for its identity.
+func (o *Operator) Remove(ctx context.Context, node fleet.Node) error {
+	r, err := o.prepareRemoval(ctx, node)
+	if err != nil {
+		return err
+	}
+	if err := r.ask(ctx); err != nil {
+		return err
+	}
+	if err := r.drain(ctx); err != nil {
+		return r.giveUp(ctx, err)
+	}
+
+	o.say("retiring the identity of %s", node)
+	if doubt, err := r.send(ctx, r.request); err != nil && !doubt {
+		return r.giveUp(ctx, err)
+	} else if err != nil {
+		return unfinished(node, err)
+	}
+	holders := r.others.Where(fleet.Answer.Answered).Nodes()
+	if r.target.Answered() {
+		holders = append(holders, node)
+	}
+	o.hand(ctx, r.request.Tombstone, holders)
+
+	o.say("deleting the Node %s", node)
+	if err := o.persist(ctx, "removing "+node.Name, r.node.Delete); err != nil {
+		return unfinished(node, err)
+	}
+	// Last, since the lock file may be all that still knows the node.
+	if err := o.Lock.AddTombstone(r.tombstone); err != nil {
+		return unfinished(node, err)
+	}
+	return nil
+}
+
+func unfinished(node fleet.Node, err error) error {
+	return fmt.Errorf("%w; the removal may be half done: run `rekindle remove %s` again", err, node)
+}
+
+// prepareRemoval makes every check that can be made without changing anything.
+func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*removal, error) {
+	for _, role := range []pki.Role{pki.ControlPlane, pki.Etcd} {
+		if node.Has(role) && len(o.Fleet.With(role)) == 1 {
+			return nil, fmt.Errorf("%s is the last %s node; add another first, and wait until it has joined", node, role)
+		}
+	}
+	answers := o.Fleet.Survey(ctx, o.Fleet.Where(func(n fleet.Node) bool {
+		return n.Name == node.Name || n.Has(pki.Etcd) || n.Has(pki.ControlPlane)
+	}))
+	r := &removal{
+		Operator: o, target: answers.Of(node),
+		tombstone: plan.Tombstone{Name: node.Name, Generation: node.Generation},
+		others:    answers.Where(func(a fleet.Answer) bool { return a.Node.Name != node.Name }),
+	}
+	if r.target.Answered() && r.target.Status.Generation > node.Generation {
+		return nil, fmt.Errorf("%s runs generation %d of its identity, and the lock file knows only %d; get the newest lock file", node, r.target.Status.Generation, node.Generation)
+	}
+	if r.voters = r.others.Voters(); len(r.voters) == 0 {
+		return nil, fmt.Errorf("cannot remove %s: no other etcd node has quorum; `rekindle status` says why, and `rekindle recover` brings back a quorum that is lost for good", node)
+	}
+	planes := r.others.Where(func(a fleet.Answer) bool { return a.Done(nodeapi.StepAPIServer) && !a.Removed() })
+	if len(planes) == 0 {
+		return nil, fmt.Errorf("cannot remove %s: no other control-plane node has a ready API server; `rekindle status` says why", node)
+	}
+
+	var err error
+	if r.request.Tombstone, err = plan.Sign(o.Fleet.Root, r.tombstone); err != nil {
+		return nil, err
+	}
+	// An address that has passed to another node must not be used to find a member.
+	heirs := o.Fleet.Where(func(n fleet.Node) bool { return n.Address == node.Address && n.Name != node.Name })
+	if len(heirs) == 0 && r.target.Reach != fleet.Misplaced {
+		r.request.Peer = node.Peer()
+	}
+	trial := r.request
+	trial.DryRun = true
+	if _, err := r.send(ctx, trial); err != nil {
+		return nil, err
+	}
+
+	r.node.Name = node.Name
+	r.node.Gone = r.target.Removed() || slices.Contains([]fleet.Reach{fleet.Off, fleet.Foreign, fleet.Misplaced}, r.target.Reach)
+	r.node.API, err = o.Fleet.Kubernetes(planes[0].Node)
+	return r, err
+}
+
+func (r *removal) ask(ctx context.Context) error {
+	node := r.target.Node
+	pods, err := r.node.Pods(ctx)
+	if err != nil {
+		return err
+	}
+	if !r.target.Answered() {
+		r.say("%s does not answer: %v", node.Peer(), r.target.Err)
+	}
+	r.say("Removing %s evicts its pods (%d), deletes its Node, and makes its present config useless for good.", node, len(pods))
+	if bare := slices.DeleteFunc(pods, func(p drain.Pod) bool { return !p.Bare }); len(bare) > 0 {
+		r.say("No controller will bring back %s.", fleet.Names(bare))
+	}
+	if node.Has(pki.Etcd) {
+		left := slices.DeleteFunc(voting(r.voters[0].Etcd().Members), func(m nodeapi.Member) bool { return m.Name == node.Name })
+		r.say("etcd's voters will be %s; %d of them can then fail.", fleet.Names(left), (len(left)-1)/2)
+	}
+	return r.Confirm("Remove " + node.Name + "?")
+}
+
+func (r *removal) drain(ctx context.Context) error {
+	ctx, cancel := r.bounded(ctx)
+	defer cancel()
+	r.say("draining %s", r.node.Name)
+	if err := r.node.Cordon(ctx); err != nil {
+		return err
+	}
+	return r.node.Evict(ctx, func(obstacle string) { r.say("waiting for %s", obstacle) })
+}
+
+// send has the voters try the request in turn. After a failure, doubt says whether it may have
+// taken effect all the same.
+func (r *removal) send(ctx context.Context, request nodeapi.Removal) (doubt bool, err error) {
+	tries := 0
+	err = r.persist(ctx, "removing "+r.target.Node.Name, func(ctx context.Context) error {
+		voter := r.voters[tries%len(r.voters)].Node
+		tries++
+		ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+		defer cancel()
+		err := r.Fleet.Client(voter).Remove(ctx, request)
+		doubt = doubt || !nodeapi.IsCode(err, nodeapi.CodeRefused)
+		return fleet.Explain(voter, err)
+	})
+	return doubt, err
+}
+
+// giveUp puts the node back in service, also after an interrupt.
+func (r *removal) giveUp(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fleet.CallTimeout)
+	defer cancel()
+	if err := r.node.Uncordon(ctx); err != nil {
+		return errors.Join(cause, fmt.Errorf("%w; run `kubectl uncordon %s`", err, r.node.Name))
+	}
+	return fmt.Errorf("%w; %s stays in the cluster", cause, r.node.Name)
+}
+
+func voting(members []nodeapi.Member) []nodeapi.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m nodeapi.Member) bool { return m.Learner })
+}

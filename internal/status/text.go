@@ -1,0 +1,77 @@
+package status
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/rekindle-k8s/rekindle/internal/fleet"
+)
+
+// WriteJSON writes the report for a program.
+func (r Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}
+
+// WriteText writes the table, and below it the errors, remedies and warnings.
+func (r Report) WriteText(w io.Writer) error {
+	_, err := io.WriteString(w, strings.Join(r.lines(r.Nodes), "\n")+"\n")
+	return err
+}
+
+func (r Report) lines(rows []Row) []string {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "NODE\tADDRESS\tSTEP\tETCD\tWAITING FOR")
+	var details grouped
+	for _, row := range rows {
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-"), cmp.Or(oneLine(row.Wait.For), "-"))
+		details.add(row, strings.TrimSuffix(strings.TrimPrefix(row.Wait.Error+"; "+row.Wait.Remedy, "; "), "; "))
+	}
+	_ = columns.Flush() // a strings.Builder does not fail
+	for _, row := range r.Nodes {
+		for _, warning := range row.Warnings {
+			details.add(row, "warning: "+warning)
+		}
+	}
+
+	lines := strings.Split(table.String(), "\n") // ends with an empty line
+	for _, text := range details.order {
+		lines = append(lines, fleet.Names(details.rows[text])+": "+oneLine(text))
+	}
+	for _, note := range r.Notes {
+		lines = append(lines, "note: "+note)
+	}
+	return append(lines, fmt.Sprintf("%s: %d of %d nodes joined", r.Cluster, len(r.Nodes)-len(r.waiting()), len(r.Nodes)))
+}
+
+// grouped says once what many nodes say alike.
+type grouped struct {
+	order []string
+	rows  map[string][]Row
+}
+
+func (g *grouped) add(row Row, text string) {
+	if text == "" {
+		return
+	}
+	if g.rows == nil {
+		g.rows = map[string][]Row{}
+	}
+	if g.rows[text] == nil {
+		g.order = append(g.order, text)
+	}
+	g.rows[text] = append(g.rows[text], row)
+}
+
+// oneLine keeps a node's text from breaking the table or commanding the terminal.
+func oneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+}

@@ -1,0 +1,136 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Get asks every declared node once.
+func Get(ctx context.Context, f *fleet.Fleet) Report {
+	return New(f, f.Survey(ctx, f.Declared()))
+}
+
+// Watch shows the cluster until done returns true or the context ends, and returns the last report.
+func Watch(ctx context.Context, f *fleet.Fleet, display Display, done func(Report) bool) Report {
+	defer display.Close()
+	var unasked fleet.Answers
+	for _, node := range f.Declared() {
+		unasked = append(unasked, fleet.Answer{Node: node, Reach: fleet.Asking})
+	}
+	report := New(f, unasked)
+	display.Show(report)
+	for answers := range f.Watch(ctx, f.Declared()) {
+		report = New(f, answers)
+		display.Show(report)
+		if done(report) {
+			break
+		}
+	}
+	return report
+}
+
+// Complete reports whether every node has answered or failed to.
+func (r Report) Complete() bool {
+	return !slices.ContainsFunc(r.Nodes, func(row Row) bool { return row.Reach == fleet.Asking })
+}
+
+// WaitJoined waits until every declared node has joined. If the context ends first, the error
+// names the most fundamental wait, and the report has the rest.
+func WaitJoined(ctx context.Context, f *fleet.Fleet, display Display) (Report, error) {
+	var confirmed Report
+	last := Watch(ctx, f, display, func(r Report) bool {
+		// The answers are of different ages, and a node may have gone since its last. Only one
+		// round in which all have joined counts.
+		if r.Joined {
+			if round := Get(ctx, f); round.Joined || ctx.Err() == nil {
+				confirmed = round
+			}
+		}
+		return confirmed.Joined
+	})
+	if confirmed.Joined || last.Joined && confirmed.Format != 0 {
+		last = confirmed
+	}
+	if confirmed.Joined {
+		return last, nil
+	}
+	return last, gaveUp(ctx, last.waiting())
+}
+
+// WaitAPI waits until an API server lets an administrator read from etcd.
+func WaitAPI(ctx context.Context, f *fleet.Fleet, display Display) (Report, error) {
+	served := false
+	failures := map[string]error{}
+	last := Watch(ctx, f, display, func(r Report) bool {
+		for _, row := range r.Nodes {
+			if row.Status == nil || !(fleet.Answer{Status: *row.Status}).Done(nodeapi.StepAPIServer) {
+				continue
+			}
+			err := readAPI(ctx, f, row.Name)
+			if served = err == nil; served {
+				break
+			}
+			if ctx.Err() == nil || failures[row.Name] == nil {
+				failures[row.Name] = err
+			}
+		}
+		return served
+	})
+	if served {
+		return last, nil
+	}
+	planes := slices.DeleteFunc(slices.Clone(last.Nodes), func(row Row) bool { return !slices.Contains(row.Roles, pki.ControlPlane) })
+	for i, row := range planes {
+		if err := failures[row.Name]; err != nil && row.Reach == fleet.Answering {
+			planes[i].Wait = nodeapi.Wait{
+				For: "its API server to answer this computer", Error: err.Error(),
+				Remedy: "check that its port is open from here",
+			}
+		}
+	}
+	return last, gaveUp(ctx, planes)
+}
+
+func readAPI(ctx context.Context, f *fleet.Fleet, name string) error {
+	node, err := f.Node(name)
+	if err != nil {
+		return err
+	}
+	api, err := f.Kubernetes(node)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, err = api.Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+	return err
+}
+
+// gaveUp names the node that the others most likely wait for: one that does not answer, or else
+// one that the cluster rests on.
+func gaveUp(ctx context.Context, waiting []Row) error {
+	waiting = slices.DeleteFunc(waiting, func(row Row) bool { return row.Wait.For == "" })
+	if len(waiting) == 0 {
+		return fmt.Errorf("%w before every node had answered", context.Cause(ctx))
+	}
+	rank := func(row Row) int {
+		n := 0
+		if !slices.Contains(row.Roles, pki.Etcd) && !slices.Contains(row.Roles, pki.ControlPlane) {
+			n += 2
+		}
+		if row.Reach == fleet.Answering {
+			n++
+		}
+		return n
+	}
+	first := slices.MinFunc(waiting, func(a, b Row) int { return rank(a) - rank(b) })
+	return fmt.Errorf("%w; %s is %s", context.Cause(ctx), first.Name, oneLine(first.Wait.String()))
+}
