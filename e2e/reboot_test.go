@@ -1,0 +1,99 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/e2e/lab"
+	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+func TestReboot(t *testing.T) {
+	c := scenario.New(t, lab.FiveNodes)
+
+	c.Step("firstboot is killed at each step of a first boot", func(c *scenario.Cluster) {
+		c.Boot(c.Names()...)
+		c.Must(lab.Each([]string{"cp-1", "cp-2", "w-1"}, func(name string) error { return killAtEachStep(c, name) }))
+		c.Joined()
+		c.Voters("cp-1", "cp-2", "cp-3")
+	})
+	c.Deploy("front", 1, "w-1")
+	c.Deploy("back", 1, "w-2")
+	c.Reaches("front", "back")
+
+	c.Step("running it again restarts nothing", func(c *scenario.Cluster) {
+		const running = `systemctl show -p Id -p InvocationID 'kube*' 'etcd*' 'containerd*' 'rekindle-balancer*' | sort; pgrep -x workload || true`
+		before := map[string]string{}
+		for _, name := range c.Names() {
+			before[name] = c.Exec(name, running)
+			c.Must(scenario.Contains(before[name], plan.KubeletUnit, plan.ContainerdUnit))
+			c.Exec(name, "systemctl restart "+plan.FirstbootUnit)
+		}
+		c.Joined()
+		for _, name := range c.Names() {
+			if after := c.Exec(name, running); after != before[name] {
+				c.T.Errorf("%s ran\n%s\nand now runs\n%s", name, before[name], after)
+			}
+		}
+	})
+
+	c.Step("all lose power at once", func(c *scenario.Cluster) {
+		c.Kubectl("create", "secret", "generic", "kept", "--from-literal=word=ember")
+		c.PowerOff(c.Names()...)
+		c.Boot(c.Names()...)
+		c.Joined()
+		c.Ready()
+		c.Voters("cp-1", "cp-2", "cp-3")
+		c.Must(scenario.Contains(c.Kubectl("get", "secret", "kept", "-o", "go-template={{.data.word | base64decode}}"), "ember"))
+		c.Reaches("front", "back")
+	})
+
+	c.Step("workers work with one control plane off", func(c *scenario.Cluster) {
+		c.PowerOff("cp-1")
+		c.Eventually("the API takes writes", func(ctx context.Context) error {
+			_, err := c.TryKubectl(ctx, "annotate", "--overwrite", "secret", "kept", "written=yes")
+			return err
+		})
+		c.Deploy("late", 1, "w-2")
+		c.Reaches("front", "late")
+		c.Boot("cp-1")
+		c.Joined()
+	})
+}
+
+// killAtEachStep kills a node's firstboot whenever it is seen to have got further,
+// until the node has joined.
+func killAtEachStep(c *scenario.Cluster, name string) error {
+	ctx, cancel := context.WithTimeout(c.T.Context(), 2*scenario.Patience)
+	defer cancel()
+	var killedAt []nodeapi.StepName
+	for tick := time.Tick(50 * time.Millisecond); ; {
+		status, err := c.Status(ctx, name)
+		step, waiting := status.Current()
+		switch {
+		case err == nil && status.Joined:
+			c.Logf("%s was killed at %v", name, killedAt)
+			if len(killedAt) < 3 {
+				return fmt.Errorf("%s was caught at too few steps", name)
+			}
+			return nil
+		case waiting && !slices.Contains(killedAt, step.Name):
+			if _, err := c.Site.Machine(name).Exec(ctx, "systemctl kill --signal=KILL "+plan.FirstbootUnit); err == nil {
+				killedAt = append(killedAt, step.Name)
+			}
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return errors.Join(fmt.Errorf("%s, killed at %v, is %s", name, killedAt, step.Wait), err)
+		}
+	}
+}
