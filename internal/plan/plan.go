@@ -22,6 +22,7 @@ type Plan struct {
 	// SignedRecord is Node again, as the node shows it to the approver.
 	SignedRecord Signed[Record] `json:"signedRecord"`
 
+	Machine   Machine    `json:"machine"`
 	Host      Host       `json:"host"`
 	Sources   Sources    `json:"sources"`
 	Artifacts []Artifact `json:"artifacts"`

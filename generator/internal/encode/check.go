@@ -1,0 +1,143 @@
+package encode
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/document"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/profiles"
+)
+
+// Check finds what Butane, Ignition or cloud-init would refuse or ignore in the user's butane,
+// cloudConfig and units.
+func Check(c *spec.Cluster) spec.Findings {
+	var found spec.Findings
+	// Most nodes share their defaults, and Butane is slow enough for that to matter.
+	type subject struct {
+		os  spec.OS
+		pos spec.Pos
+	}
+	seen := map[subject]bool{}
+	first := func(n *spec.Node, pos spec.Pos) bool {
+		before := seen[subject{n.OS, pos}]
+		seen[subject{n.OS, pos}] = true
+		return !before
+	}
+	fragments := map[*spec.Value]spec.OS{}
+	for _, n := range c.Nodes {
+		os, _ := profiles.LookupOS(string(n.OS))
+		if n.CloudConfig != nil {
+			checkCloudConfig(n.CloudConfig, &found)
+		}
+		if n.Butane != nil && fragments[n.Butane] != n.OS {
+			fragments[n.Butane] = n.OS
+			checkButane(n.Butane, os, &found)
+		}
+		for _, u := range n.Units {
+			if os.UsesIgnition() && first(n, u.Pos) {
+				checkUnit(u, os, &found)
+			}
+		}
+	}
+	found.Sort()
+	return found
+}
+
+func checkCloudConfig(config *spec.Value, found *spec.Findings) {
+	checkNumbers(config, found)
+	for _, key := range []string{"bootcmd", "runcmd", "write_files", "ssh_authorized_keys"} {
+		if value := config.Get(key); value != nil && value.Kind != spec.List {
+			found.Error(value.Pos, fmt.Sprintf("%s is %s, and would replace what Rekindle puts there", key, value.Kind), "make it a list")
+		}
+	}
+	if value := config.Get("network"); value != nil {
+		found.Error(value.Pos, "cloud-init ignores network in user-data", "set the node's address, gateway and dns")
+	}
+}
+
+// checkNumbers reports whether the value can be stored in a plan, which is JSON.
+func checkNumbers(v *spec.Value, found *spec.Findings) bool {
+	ok := v.Kind != spec.Float || !math.IsInf(v.Float, 0) && !math.IsNaN(v.Float)
+	if !ok {
+		found.Error(v.Pos, v.Text+" is not a finite number", "quote it if it is text")
+	}
+	for _, item := range v.Items {
+		ok = checkNumbers(item, found) && ok
+	}
+	for _, field := range v.Fields {
+		ok = checkNumbers(field.Value, found) && ok
+	}
+	return ok
+}
+
+// yamlLine is a place in the text that Butane was given, which the user never sees.
+var yamlLine = regexp.MustCompile(`yaml: unmarshal errors:|\s+line \d+:| ` + "`[^`]*`")
+
+func checkButane(fragment *spec.Value, os profiles.OS, found *spec.Findings) {
+	if !checkNumbers(fragment, found) {
+		return
+	}
+	specification := fmt.Sprintf("see Butane's specification of %s %s", os.ButaneVariant, os.ButaneVersion)
+	for key, want := range map[string]string{"variant": os.ButaneVariant, "version": os.ButaneVersion} {
+		if value := fragment.Get(key); value != nil && value.Text != want {
+			found.Error(value.Pos, fmt.Sprintf("Butane's %s is %s on %s", key, want, os.Name), "leave it out")
+		}
+	}
+	if replace := fragment.Get("ignition").Get("config").Get("replace"); replace != nil {
+		found.Error(replace.Pos, "replace would discard the whole config", "use merge")
+	}
+	for _, path := range [][]string{{"storage", "files"}, {"storage", "directories"}, {"storage", "links"}, {"systemd", "units"}, {"passwd", "users"}} {
+		for _, value := range []*spec.Value{fragment.Get(path[0]), fragment.Get(path[0]).Get(path[1])} {
+			if value != nil && value.Kind == spec.Null {
+				found.Error(value.Pos, "an empty value would replace what Rekindle puts there", "remove the key")
+			}
+		}
+	}
+	entries, err := review(withVariant(fragment.PlainMap(), os))
+	if err != nil {
+		found.Error(fragment.Pos, "butane has a value of the wrong type: "+strings.TrimSpace(yamlLine.ReplaceAllString(err.Error(), "")), specification)
+	}
+	for _, entry := range entries {
+		pos, where := locate(fragment, entry.Context.Path)
+		cause := where + ": " + entry.Message
+		// Butane only warns of an unknown key, and then drops it.
+		if entry.Kind.IsFatal() || strings.HasPrefix(strings.ToLower(entry.Message), "unused key") {
+			found.Error(pos, cause, specification)
+		} else {
+			found.Warn(pos, cause, specification)
+		}
+	}
+}
+
+// locate follows one of Butane's paths as far as the fragment has it.
+func locate(v *spec.Value, path []any) (spec.Pos, string) {
+	where := "butane"
+	for _, step := range path {
+		next := v.Get(fmt.Sprint(step))
+		if i, ok := step.(int); ok && i < len(v.Items) {
+			next = v.Items[i]
+		}
+		if next == nil {
+			break
+		}
+		v, where = next, fmt.Sprint(where, ".", step)
+	}
+	return v.Pos, where
+}
+
+func checkUnit(u spec.Unit, os profiles.OS, found *spec.Findings) {
+	unit := butaneUnit(plan.Unit{Name: u.Name, Content: u.Content, Enabled: u.Enabled})
+	entries, err := review(withVariant(document.Map{"systemd": document.Map{"units": []any{unit}}}, os))
+	if err != nil {
+		found.Error(u.Pos, fmt.Sprintf("Ignition cannot take the unit %s: %v", u.Name, err), "correct the unit")
+	}
+	for _, entry := range entries {
+		if entry.Kind.IsFatal() {
+			found.Error(u.Pos, fmt.Sprintf("Ignition refuses the unit %s: %s", u.Name, entry.Message), "correct the unit")
+		}
+	}
+}

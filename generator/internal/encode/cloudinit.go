@@ -1,0 +1,93 @@
+package encode
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/document"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/profiles"
+)
+
+func (in Input) cloudInit(os profiles.OS) (map[string][]byte, error) {
+	user, err := document.FromJSON(in.Plan.Machine.CloudConfig)
+	if err != nil {
+		return nil, fmt.Errorf("cloudConfig: %w", err)
+	}
+	documents := map[string]document.Map{
+		UserDataFile: document.Merge(in.userData(os), user, document.Append),
+		// With another ID, cloud-init would write the old plan's files over a running node's.
+		MetaDataFile: {"instance-id": "rekindle-" + in.Plan.Cluster.Name + "-" + in.Plan.Node.Name, "local-hostname": in.hostname()},
+	}
+	if network := in.Plan.Machine.Network; network != nil {
+		documents[NetworkConfigFile] = networkConfig(network)
+	}
+	files := map[string][]byte{}
+	for name, doc := range documents {
+		if files[name], err = document.YAML(doc); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	files[UserDataFile] = append([]byte("#cloud-config\n"), files[UserDataFile]...)
+	return files, nil
+}
+
+func (in Input) userData(os profiles.OS) document.Map {
+	var files []any
+	for _, u := range in.Plan.Units {
+		files = append(files, writeFile(textFile(u.Path(), u.Content)))
+	}
+	for _, f := range in.files(os) {
+		files = append(files, writeFile(f))
+	}
+	data := document.Map{
+		"bootcmd":     []any{append([]string{"install", "-d", "-m", "0700"}, closedDirs...)},
+		"write_files": files,
+		"runcmd":      in.commands(os),
+	}
+	machine := in.Plan.Machine
+	if len(machine.SSHKeys) > 0 {
+		data["ssh_authorized_keys"] = document.List(machine.SSHKeys)
+	}
+	if len(machine.NTP) > 0 {
+		data["ntp"] = document.Map{"enabled": true, "servers": document.List(machine.NTP)}
+	}
+	return data
+}
+
+func writeFile(f plan.File) document.Map {
+	entry := document.Map{"path": f.Path, "permissions": fmt.Sprintf("%04o", uint32(f.Mode)), "content": string(f.Content)}
+	if !utf8.Valid(f.Content) {
+		entry["encoding"], entry["content"] = "b64", base64.StdEncoding.EncodeToString(f.Content)
+	}
+	return entry
+}
+
+// commands do on the first boot what systemd does on later ones. Each is a list, which cloud-init
+// quotes for the shell, and none waits for a unit that may be ordered after cloud-init itself.
+func (in Input) commands(os profiles.OS) []any {
+	// The daemon started before its settings were written.
+	reload := []string{"timeout", "30", "systemctl", "try-reload-or-restart", "NetworkManager.service"}
+	if os.Network == profiles.Networkd {
+		reload = []string{"timeout", "30", "systemctl", "try-restart", "systemd-networkd.service"}
+	}
+	commands := []any{[]string{"systemctl", "daemon-reload"}, reload}
+	// One command for each unit, so that a user's mistake cannot hold up firstboot.
+	for _, u := range slices.Concat(in.Plan.Units, in.Plan.Machine.ImageUnits) {
+		if u.Enabled {
+			commands = append(commands,
+				[]string{"systemctl", "enable", "--no-reload", "--", u.Name},
+				[]string{"systemctl", "start", "--no-block", "--", u.Name})
+		} else if u.Content == "" {
+			commands = append(commands,
+				[]string{"systemctl", "disable", "--no-reload", "--", u.Name},
+				[]string{"systemctl", "stop", "--no-block", "--", u.Name})
+		}
+	}
+	if slices.Contains(in.Plan.Host.Programs, "nft") {
+		commands = append(commands, []string{"sh", "-c", "command -v nft >/dev/null || { " + os.InstallNft + "; }"})
+	}
+	return commands
+}

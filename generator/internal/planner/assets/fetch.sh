@@ -1,0 +1,73 @@
+#!/bin/sh
+# Obtains firstboot, and tries until it has. The settings come from fetch.env.
+set -u
+
+matches() {
+  [ -f "$1" ] && [ "$(sha256sum <"$1" | cut -c1-64)" = "$REKINDLE_DIGEST" ]
+}
+
+if [ -x "$REKINDLE_TARGET" ] && matches "$REKINDLE_TARGET"; then
+  exit 0
+fi
+
+# Staged in the target's folder, so that the rename is atomic.
+staged=$REKINDLE_TARGET.fetch
+cached=$REKINDLE_CACHE/$REKINDLE_DIGEST
+url=$REKINDLE_URL/sha256/$REKINDLE_DIGEST
+trap 'rm -f "$staged" "$staged.ca"' EXIT
+
+unset no_proxy NO_PROXY HTTP_PROXY HTTPS_PROXY all_proxy ALL_PROXY
+export http_proxy="${REKINDLE_PROXY-}" https_proxy="${REKINDLE_PROXY-}"
+
+download() {
+  if [ -n "${REKINDLE_CAS-}" ]; then
+    cat "$REKINDLE_CAS" /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt >"$staged.ca" 2>/dev/null
+  fi
+  if command -v curl >/dev/null; then
+    curl --disable --fail --silent --show-error --location --globoff --connect-timeout 5 \
+      --speed-limit 1024 --speed-time 30 ${REKINDLE_CAS:+--cacert "$staged.ca"} --output "$staged" --url "$url"
+  elif command -v wget >/dev/null; then
+    # Only its long output names the cause of a failure, in the last lines.
+    said=$(wget --tries=1 --connect-timeout=5 --read-timeout=30 --progress=dot:giga \
+      ${REKINDLE_CAS:+--ca-certificate "$staged.ca"} --output-document "$staged" -- "$url" 2>&1) && return
+    printf '%s\n' "$said" | grep -v -e '^--' -e '^$' | tail -n 2
+    return 1
+  else
+    echo "this image has neither curl nor wget"
+    return 1
+  fi
+}
+
+obtain() {
+  mkdir -p "${REKINDLE_TARGET%/*}" || return
+  if matches "$cached"; then
+    cp "$cached" "$staged" || return
+  else
+    download || return
+  fi
+  if ! matches "$staged"; then
+    echo "what arrived has another SHA-256 digest"
+    return 1
+  fi
+  chmod 0755 "$staged" && sync "$staged" && mv -f "$staged" "$REKINDLE_TARGET"
+}
+
+# A new error is reported at once, and a lasting one every twentieth time.
+tries=0
+reported=
+until error=$(obtain 2>&1); do
+  cause=$(printf %s "$error" | tr -d 0-9)
+  if [ "$cause" != "$reported" ] || [ $((tries % 20)) -eq 0 ]; then
+    printf 'rekindle: waiting for firstboot from %s: %s; check the network, and that artifacts.url serves the artifacts folder that "rekindle generate" wrote\n' \
+      "$url" "$(printf %s "$error" | tr '\n' ' ')" >&2
+    reported=$cause
+  fi
+  tries=$((tries + 1))
+  if [ "$tries" -le 10 ]; then sleep 0.2; else sleep 2; fi
+done
+
+if command -v restorecon >/dev/null; then
+  restorecon "$REKINDLE_TARGET"
+fi
+sync "${REKINDLE_TARGET%/*}"
+echo "rekindle: installed $REKINDLE_TARGET"

@@ -1,0 +1,143 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/document"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/profiles"
+)
+
+// maxWord is the longest argument, once quoted. Ignition refuses a unit with a line of 2048 bytes;
+// the limit holds for every OS, so that an argument does not work on only some nodes.
+const maxWord = 2040
+
+// Check finds the settings that clash with what Rekindle itself puts on a node. It needs no secrets.
+func Check(c *spec.Cluster) spec.Findings {
+	var found spec.Findings
+	if v := c.Kubernetes.Version; v.Minor > profiles.NewestMinor {
+		found.Warn(v.Pos,
+			fmt.Sprintf("Kubernetes %s is newer than this rekindle knows, so it gets the etcd, containerd and flags of 1.%d", v, profiles.NewestMinor),
+			"use a newer rekindle")
+	}
+	for _, r := range c.Registries {
+		if r.Host == anyRegistry && r.Username != "" && len(r.Mirrors) == 0 {
+			found.Error(r.Pos, "a password for "+anyRegistry+" is for its mirrors, and it has none", "put the password under the registry's own host name")
+		}
+	}
+	checkPlugins(c.Kubernetes.APIServer, &found)
+	for _, declared := range c.Nodes {
+		n := newNode(c, declared)
+		for _, component := range n.components() {
+			component.check(n, &found)
+		}
+		n.checkKubeletConfig(&found)
+		n.checkContainerd(&found)
+		n.checkHost(&found)
+		n.checkPaths(&found)
+	}
+	found.Sort()
+	return found
+}
+
+func (c component) check(n node, found *spec.Findings) {
+	args := c.args(n)
+	if len(args) == 0 {
+		return
+	}
+	ours := c.flags(n)
+	for _, arg := range args {
+		instead := c.reserved[flagName(arg)]
+		if i := slices.IndexFunc(ours, func(f flag) bool { return f.name == flagName(arg) }); i >= 0 {
+			instead = ours[i].instead
+		}
+		switch word := quoteWord(flag{name: arg.Name, value: arg.Value}.String()); {
+		case instead != "":
+			found.Error(arg.Pos, fmt.Sprintf("Rekindle owns the flag --%s of %s", arg.Name, c.program), instead)
+		case strings.ContainsRune(arg.Value, 0):
+			found.Error(arg.Pos, fmt.Sprintf("the value of --%s holds a NUL character, which no argument can", arg.Name), removeIt)
+		case len(word) > maxWord:
+			found.Error(arg.Pos, fmt.Sprintf("--%s takes %d bytes in a unit, and the limit is %d", arg.Name, len(word), maxWord),
+				"repeat the flag with parts of the list, or put the setting in a file")
+		}
+	}
+}
+
+func checkPlugins(args spec.Args, found *spec.Findings) {
+	for _, arg := range args {
+		switch name, items := flagName(arg), splitList(arg.Value); {
+		case name == "disable-admission-plugins" && slices.Contains(items, "NodeRestriction"):
+			found.Error(arg.Pos, "without NodeRestriction, any kubelet could change any Node", "take it out of the list")
+		case name == "authorization-mode" && slices.Contains(items, "AlwaysAllow"):
+			found.Error(arg.Pos, "with AlwaysAllow, anyone who reaches the API server is its administrator", "take it out of the list")
+		}
+	}
+}
+
+func (n node) checkKubeletConfig(found *spec.Findings) {
+	for _, setting := range ownedKubeletSettings {
+		value := n.KubeletConfig
+		for key := range strings.SplitSeq(setting.key, ".") {
+			// Anything but a map on the way would replace the setting as well.
+			if value != nil && value.Kind == spec.Map {
+				value = value.Get(key)
+			}
+		}
+		if value != nil {
+			found.Error(value.Pos, "Rekindle owns the kubelet setting "+setting.key, setting.instead)
+		}
+	}
+}
+
+// movedCRISettings maps keys of containerd 1's CRI plugin, which containerd 2 ignores there, to
+// the plugins that have them now.
+var movedCRISettings = map[string]string{
+	"containerd": runtimePlugin, "cni": runtimePlugin, "enable_selinux": runtimePlugin, "enable_cdi": runtimePlugin,
+	"restrict_oom_score_adj": runtimePlugin, "disable_apparmor": runtimePlugin, "device_ownership_from_security_context": runtimePlugin,
+	"max_container_log_line_size": runtimePlugin, "enable_unprivileged_ports": runtimePlugin, "enable_unprivileged_icmp": runtimePlugin,
+	"registry": imagesPlugin, "sandbox_image": imagesPlugin, "max_concurrent_downloads": imagesPlugin,
+}
+
+func (n node) checkContainerd(found *spec.Findings) {
+	user, err := n.userContainerd()
+	if err != nil || len(user) == 0 {
+		return // the loader reports bad TOML
+	}
+	pos := n.Containerd.Pos
+	if version, ok := user["version"]; ok && version != int64(containerdFormat) {
+		found.Error(pos, fmt.Sprintf("containerd's config has version %d, not %v", containerdFormat, version), "write the settings for that version, and leave the version out")
+	}
+	for _, owned := range []struct {
+		path    []string
+		instead string
+	}{
+		{[]string{"grpc", "address"}, "remove it, since the kubelet and add-ons expect " + containerdSocket},
+		{[]string{"plugins", imagesPlugin, "registry", "config_path"}, "set registries, or add files under " + registryHostsDir},
+		{[]string{"plugins", imagesPlugin, "registry", "mirrors"}, "set registries"},
+		{[]string{"plugins", runtimePlugin, "cni", "bin_dir"}, "list the folders in bin_dirs"},
+	} {
+		if document.Lookup(user, owned.path...) != nil {
+			found.Error(pos, "Rekindle owns the containerd setting "+strings.Join(owned.path, "."), owned.instead)
+		}
+	}
+	for key, plugin := range movedCRISettings {
+		if document.Lookup(user, "plugins", "io.containerd.grpc.v1.cri", key) != nil {
+			found.Error(pos, fmt.Sprintf("containerd 2 ignores %s under io.containerd.grpc.v1.cri", key), "set it under "+plugin)
+		}
+	}
+}
+
+func (n node) checkHost(found *spec.Findings) {
+	own := n.ownSysctls()
+	for _, s := range n.Sysctls {
+		// The bridge's settings may be turned off: some pod networks ask for that.
+		if want, ok := own[s.Name]; ok && s.Value != want && !strings.HasPrefix(s.Name, "net.bridge.") {
+			found.Error(s.Pos, fmt.Sprintf("pods have no network unless %s is %s", s.Name, want), removeIt)
+		}
+	}
+	if n.Static() && n.Interface == "" && n.MAC == nil && n.os.Network == profiles.NetworkManager && !n.os.UsesIgnition() {
+		found.Error(n.Pos, fmt.Sprintf("on %s, cloud-init must be told which link gets the static address", n.OS), "set the node's mac or interface")
+	}
+}

@@ -1,0 +1,138 @@
+package planner
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/document"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const (
+	containerdSocket     = "/run/containerd/containerd.sock"
+	containerdConfigPath = "/etc/containerd/config.toml"
+	registryHostsDir     = "/etc/containerd/certs.d"
+	containerdFormat     = 3
+
+	imagesPlugin  = "io.containerd.cri.v1.images"
+	runtimePlugin = "io.containerd.cri.v1.runtime"
+	// anyRegistry is the host that stands for every registry without an entry of its own.
+	anyRegistry = "_default"
+)
+
+func (n node) containerdFiles() ([]plan.File, error) {
+	registry := document.Map{"config_path": registryHostsDir}
+	passwords, err := registryPasswords(n.cluster.Registries)
+	if err != nil {
+		return nil, err
+	}
+	newFile := publicFile
+	if len(passwords) > 0 {
+		registry["configs"] = passwords
+		newFile = secretFile
+	}
+	config := document.Map{
+		"version": containerdFormat,
+		"imports": []any{"/etc/containerd/conf.d/*.toml"},
+		"plugins": document.Map{
+			imagesPlugin: document.Map{
+				"pinned_images": document.Map{"sandbox": n.release.PauseImage()},
+				"registry":      registry,
+				// The other way to pull ignores passwords, so this keeps one behaviour with and without.
+				"use_local_image_pull": true,
+			},
+			runtimePlugin: document.Map{
+				"cni": document.Map{"bin_dirs": []any{plan.CNIBinDir}, "conf_dir": plan.CNIConfDir},
+				"containerd": document.Map{"runtimes": document.Map{"runc": document.Map{
+					"runtime_type": "io.containerd.runc.v2",
+					"options":      document.Map{"SystemdCgroup": true},
+				}}},
+			},
+		},
+	}
+	user, err := n.userContainerd()
+	if err != nil {
+		return nil, err
+	}
+	if document.Lookup(user, "plugins", imagesPlugin, "registry", "configs") != nil {
+		newFile = secretFile
+	}
+	text, err := toml.Marshal(document.Merge(config, user, document.Replace))
+	if err != nil {
+		return nil, fmt.Errorf("writing containerd's config: %w", err)
+	}
+	files := []plan.File{newFile(containerdConfigPath, string(text))}
+	for _, r := range n.cluster.Registries {
+		if len(r.Mirrors) > 0 {
+			files = append(files, publicFile(registryHostsDir+"/"+r.Host+"/hosts.toml", hostsFile(r)))
+		}
+	}
+	if proxy := n.proxy(); proxy != (plan.Proxy{}) {
+		files = append(files, secretFile(proxyEnvPath, environment([]variable{
+			{"HTTP_PROXY", proxy.HTTP}, {"HTTPS_PROXY", proxy.HTTPS}, {"NO_PROXY", proxy.NoProxy},
+		})))
+	}
+	return files, nil
+}
+
+func (n node) userContainerd() (document.Map, error) {
+	user := document.Map{}
+	if toml.Unmarshal([]byte(n.Containerd.Text), &user) != nil {
+		// The parser's message is left out, since it could quote a password.
+		return nil, errors.New("containerd is not valid TOML")
+	}
+	return user, nil
+}
+
+// hostsFile lists the mirrors, which containerd tries in the order of their tables and before the
+// registry itself. It is put together by hand because a TOML encoder sorts the tables.
+func hostsFile(r spec.Registry) string {
+	var tables []string
+	for _, mirror := range r.Mirrors {
+		// A JSON string is a TOML string too, and encoding one cannot fail.
+		key, _ := json.Marshal(mirror)
+		table := "[host." + string(key) + "]\ncapabilities = ['pull', 'resolve']\n"
+		// containerd appends /v2, unless it is told that the path is complete.
+		if u, err := url.Parse(mirror); err == nil && strings.Contains(u.Path+"/", "/v2/") {
+			table += "override_path = true\n"
+		}
+		tables = append(tables, table)
+	}
+	return strings.Join(tables, "\n")
+}
+
+// registryPasswords returns the credentials by the host that containerd calls. A registry's
+// password never goes to its mirrors, which have entries of their own; only anyRegistry, which is
+// no host, passes its password on.
+func registryPasswords(registries []spec.Registry) (document.Map, error) {
+	configs := document.Map{}
+	for _, r := range registries {
+		if r.Username == "" {
+			continue
+		}
+		entry := document.Map{"auth": document.Map{"username": r.Username, "password": string(r.Password)}}
+		switch r.Host {
+		case "docker.io":
+			configs["registry-1.docker.io"] = entry
+		case anyRegistry:
+			for _, mirror := range r.Mirrors {
+				u, err := url.Parse(mirror)
+				if err != nil {
+					return nil, errors.New("a mirror of " + anyRegistry + " is not a URL")
+				}
+				if configs[u.Host] == nil {
+					configs[u.Host] = entry
+				}
+			}
+		default:
+			configs[r.Host] = entry
+		}
+	}
+	return configs, nil
+}

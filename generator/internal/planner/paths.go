@@ -1,0 +1,131 @@
+package planner
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// ownedDirs hold nothing of the user's.
+var ownedDirs = []string{"/etc/rekindle", "/run/rekindle", plan.IssuedDir, plan.EtcdDir, plan.KubeletCertDir}
+
+// ownedPaths returns every file that Rekindle writes on the node outside ownedDirs, with what a user
+// who wants to change it can do.
+func (n node) ownedPaths() map[string]string {
+	const anotherPath = "use another path"
+	owned := map[string]string{n.program("firstboot"): anotherPath}
+	// The paths do not depend on the secrets, and whatever could fail here has a finding of its own.
+	files, _ := n.files(&pki.Secrets{}, "")
+	for _, f := range files {
+		owned[f.Path] = anotherPath
+	}
+	for _, a := range n.artifacts(nil) {
+		for _, install := range a.Install {
+			owned[install.Path] = anotherPath
+		}
+	}
+	for _, u := range n.units() {
+		owned[u.Path()] = "add a drop-in under " + u.Path() + ".d/ to files"
+	}
+	for _, link := range n.os.NullLinks {
+		owned[link] = anotherPath
+	}
+	for _, name := range n.os.MaskedUnits {
+		owned[plan.Unit{Name: name}.Path()] = "remove it, since it would clash with the node's containerd"
+	}
+	if n.Static() && n.os.UsesIgnition() {
+		owned[n.os.NetworkFile] = "write the address without a prefix length to configure the network yourself"
+	}
+	if len(n.NTP) > 0 && n.os.UsesIgnition() {
+		owned[n.os.NTPFile] = "remove the file, or ntp"
+	}
+	owned[containerdConfigPath] = "put the settings in the node's containerd"
+	owned[kubeletConfigPath] = useKubeletConfig
+	return owned
+}
+
+// claim is a path that the user writes.
+type claim struct {
+	path string
+	pos  spec.Pos
+}
+
+// claims returns the user's files and units, including those in butane and cloudConfig.
+func (n node) claims() []claim {
+	var claims []claim
+	for _, f := range n.Files {
+		claims = append(claims, claim{f.Path, f.Pos})
+	}
+	for _, u := range n.Units {
+		claims = append(claims, claim{plan.Unit{Name: u.Name}.Path(), u.Pos})
+	}
+	storage := n.Butane.Get("storage")
+	for _, entry := range slices.Concat(items(storage.Get("files")), items(storage.Get("links")), items(n.CloudConfig.Get("write_files"))) {
+		if p := entry.Get("path"); p != nil {
+			claims = append(claims, claim{path.Clean("/" + p.Text), p.Pos})
+		}
+	}
+	for _, unit := range items(n.Butane.Get("systemd").Get("units")) {
+		// An entry that only adds drop-ins merges with Rekindle's.
+		name := unit.Get("name")
+		if name != nil && slices.ContainsFunc(unit.Fields, func(f spec.Field) bool { return f.Key != "name" && f.Key != "dropins" }) {
+			claims = append(claims, claim{plan.Unit{Name: name.Text}.Path(), name.Pos})
+		}
+	}
+	return claims
+}
+
+func items(list *spec.Value) []*spec.Value {
+	if list == nil {
+		return nil
+	}
+	return list.Items
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+func (n node) checkPaths(found *spec.Findings) {
+	claims := n.claims()
+	if len(claims) == 0 {
+		return
+	}
+	owned := n.ownedPaths()
+	for _, c := range claims {
+		for ours, instead := range owned {
+			if c.path == ours {
+				found.Error(c.pos, "Rekindle writes "+ours+" itself", instead)
+			} else if within(c.path, ours) {
+				found.Error(c.pos, "Rekindle writes "+ours+" as a file, so it cannot be a folder", "use another path")
+			}
+		}
+		for _, dir := range ownedDirs {
+			if within(c.path, dir) {
+				found.Error(c.pos, "Rekindle keeps "+dir+" to itself", "use another path")
+			}
+		}
+	}
+	for _, f := range n.Files {
+		n.checkWritable(f, owned, found)
+	}
+}
+
+// checkWritable finds the files that would make Ignition abort the boot, or block one of Rekindle's.
+func (n node) checkWritable(f spec.File, owned map[string]string, found *spec.Findings) {
+	for ours := range owned {
+		if strings.HasPrefix(ours, f.Path+"/") {
+			found.Error(f.Pos, f.Path+" is a folder in which Rekindle writes files", "name a file inside it")
+		}
+	}
+	switch {
+	case n.os.ReadOnlyUsr && within(f.Path, "/usr") && !within(f.Path, path.Dir(n.os.BinDir)):
+		found.Error(f.Pos, fmt.Sprintf("%s cannot be written on %s, where /usr is read-only", f.Path, n.OS),
+			"use a path under /etc, /var or "+path.Dir(n.os.BinDir))
+	case n.os.UsesIgnition() && within(f.Path, "/run"):
+		found.Error(f.Pos, "Ignition cannot write "+f.Path+", since /run is mounted later", "use a path under /etc or /var")
+	}
+}

@@ -1,0 +1,119 @@
+package planner
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// trustUnit adds trustedCAs to the system's store, for programs other than Rekindle's.
+const trustUnit = "rekindle-trust.service"
+
+const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy"
+
+// units returns Rekindle's own units.
+func (n node) units() []plan.Unit {
+	units := []plan.Unit{fetchUnit(), n.firstbootUnit(), n.balancerUnit(), n.containerdUnit()}
+	for _, c := range n.components() {
+		units = append(units, n.componentUnit(c))
+	}
+	if len(n.TrustedCAs) > 0 {
+		units = append(units, plan.Unit{Name: trustUnit, Content: unitText(
+			section{"Unit", []string{"Description=Rekindle: add trustedCAs to the system's store"}},
+			section{"Service", []string{"Type=oneshot", "RemainAfterExit=yes", "ExecStart=/usr/bin/env " + n.os.UpdateTrust}},
+		)})
+	}
+	return units
+}
+
+// fetchUnit does not wait for network-online.target, which any unplugged link can hold up: the
+// script tries until the one link that it needs is up.
+func fetchUnit() plan.Unit {
+	return plan.Unit{Name: plan.FetchUnit, Content: unitText(
+		section{"Unit", []string{"Description=Rekindle: obtain firstboot", "After=network.target", "StartLimitIntervalSec=0"}},
+		section{"Service", []string{
+			"Type=oneshot",
+			"EnvironmentFile=" + fetchEnvPath,
+			"ExecStart=/bin/sh " + fetchScriptPath,
+			"Restart=on-failure",
+			"RestartSec=1",
+			"SyslogIdentifier=rekindle-fetch",
+			"StandardOutput=journal+console",
+			"StandardError=journal+console",
+		}},
+	)}
+}
+
+// daemon returns what all long-running units have in common.
+func (n node) daemon(description, command string) (unit, service section) {
+	// The order keeps the network up until the unit has stopped.
+	unit = section{"Unit", []string{"Description=" + description, "After=network.target", "StartLimitIntervalSec=0"}}
+	service = section{"Service", []string{"Type=exec", "ExecStart=" + command, "Restart=always", "RestartSec=1"}}
+	path := "/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
+	if !strings.HasPrefix(n.os.BinDir, "/usr/local/") {
+		path = "/usr/local/bin:" + path
+	}
+	service.set("Environment", "PATH="+n.os.BinDir+":"+path)
+	if len(n.TrustedCAs) > 0 {
+		// Go reads these beside the system's bundle, so nothing has to wait for trustUnit.
+		service.set("Environment", "SSL_CERT_DIR="+trustedCAsDir+":/etc/ssl/certs:/etc/pki/tls/certs")
+	}
+	return unit, service
+}
+
+func (n node) firstbootUnit() plan.Unit {
+	unit, service := n.daemon("Rekindle: join the cluster and look after this node", n.program("firstboot")+" run")
+	// Not Requires: if the fetch is killed, this unit must fail and retry rather than be dropped.
+	unit.set("Wants", plan.FetchUnit)
+	unit.set("After", plan.FetchUnit)
+	if len(n.TrustedCAs) > 0 {
+		unit.set("Wants", trustUnit)
+	}
+	service.set("UnsetEnvironment", proxyVariables)
+	service.set("StandardOutput", "journal+console")
+	service.set("StandardError", "journal+console")
+	install := section{"Install", []string{"WantedBy=multi-user.target"}}
+	return plan.Unit{Name: plan.FirstbootUnit, Content: unitText(unit, service, install), Enabled: true}
+}
+
+func (n node) balancerUnit() plan.Unit {
+	unit, service := n.daemon("Rekindle: balance calls over the API servers", n.program("firstboot")+" balancer")
+	service.set("UnsetEnvironment", proxyVariables)
+	service.set("OOMScoreAdjust", "-999")
+	return plan.Unit{Name: plan.BalancerUnit, Content: unitText(unit, service)}
+}
+
+func (n node) containerdUnit() plan.Unit {
+	unit, service := n.daemon("containerd", n.program("containerd")+" --config="+containerdConfigPath)
+	unit.set("RequiresMountsFor", "/var/lib/containerd")
+	if n.proxy() != (plan.Proxy{}) {
+		service.set("EnvironmentFile", proxyEnvPath)
+	}
+	// Containers outlive a restart of the daemon.
+	service.set("KillMode", "process")
+	service.set("Delegate", "yes")
+	service.set("TasksMax", "infinity")
+	service.set("LimitNPROC", "infinity")
+	service.set("OOMScoreAdjust", "-999")
+	return plan.Unit{Name: plan.ContainerdUnit, Content: unitText(unit, service)}
+}
+
+func (n node) componentUnit(c component) plan.Unit {
+	unit, service := n.daemon(c.description, commandLine(n.program(c.program), c.command(n)))
+	service.set("UnsetEnvironment", proxyVariables)
+	if c.dataDir != "" {
+		unit.set("RequiresMountsFor", c.dataDir)
+	}
+	if c.envFile != "" {
+		service.set("EnvironmentFile", c.envFile)
+	}
+	if c.oomScore != 0 {
+		service.set("OOMScoreAdjust", strconv.Itoa(c.oomScore))
+	}
+	if c.unit == plan.KubeletUnit {
+		// The kubelet complains every few seconds if the folder is missing.
+		service.set("ConfigurationDirectory", staticPodDir)
+	}
+	return plan.Unit{Name: c.unit, Content: unitText(unit, service)}
+}

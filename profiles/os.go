@@ -1,0 +1,92 @@
+package profiles
+
+// NetworkDaemon names the program that configures an OS's links.
+type NetworkDaemon string
+
+// The daemons. Netplan, on Debian and Ubuntu, drives Networkd.
+const (
+	Networkd       NetworkDaemon = "systemd-networkd"
+	NetworkManager NetworkDaemon = "NetworkManager"
+)
+
+// File is a text file.
+type File struct {
+	Path, Content string
+}
+
+// OS is what Rekindle knows about an operating system. Callers must not change its slices.
+type OS struct {
+	Name string
+	// ButaneVariant and ButaneVersion select Ignition 3.4. They are empty if the OS uses cloud-init.
+	ButaneVariant, ButaneVersion string
+	// BinDir is writable, and systemd may run programs from it.
+	BinDir string
+	// ReadOnlyUsr is true if nothing under /usr can be written, unless it is BinDir's own tree.
+	ReadOnlyUsr bool
+	Network     NetworkDaemon
+	// NetworkFile is where Ignition writes a static address.
+	NetworkFile string
+	// NTPFile is where Ignition writes the time servers.
+	NTPFile string
+	// Chrony is true if NTPFile is chrony's, and false if it is systemd-timesyncd's.
+	Chrony bool
+	// TrustDir takes a CA as a file that ends in TrustSuffix, and UpdateTrust makes it count.
+	TrustDir, TrustSuffix, UpdateTrust string
+	// NoReboots turns off the reboot that follows an automatic update.
+	NoReboots []File
+	// NullLinks are linked to /dev/null, and MaskedUnits masked, to keep the image's own container
+	// runtimes and reboot manager from starting.
+	NullLinks, MaskedUnits []string
+	// InstallNft is a shell command that installs nft, for an OS with images that lack it.
+	InstallNft string
+}
+
+// UsesIgnition reports whether the OS is configured by Ignition rather than cloud-init.
+func (o OS) UsesIgnition() bool { return o.ButaneVariant != "" }
+
+func debianLike(name string) OS {
+	return OS{
+		Name: name, BinDir: "/usr/local/bin", Network: Networkd,
+		TrustDir: "/usr/local/share/ca-certificates", TrustSuffix: ".crt", UpdateTrust: "update-ca-certificates",
+		NoReboots:  []File{{"/etc/apt/apt.conf.d/99rekindle", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"}},
+		InstallNft: "apt-get update -q && apt-get install -qy -o DPkg::Lock::Timeout=300 nftables",
+	}
+}
+
+var systems = []OS{
+	{
+		Name: "flatcar", ButaneVariant: "flatcar", ButaneVersion: "1.1.0",
+		BinDir: "/opt/bin", ReadOnlyUsr: true,
+		Network: Networkd, NetworkFile: "/etc/systemd/network/10-rekindle.network",
+		NTPFile:  "/etc/systemd/timesyncd.conf.d/rekindle.conf",
+		TrustDir: "/etc/ssl/certs", TrustSuffix: ".pem", UpdateTrust: "update-ca-certificates",
+		NoReboots: []File{{"/etc/flatcar/update.conf", "REBOOT_STRATEGY=off\n"}},
+		NullLinks: []string{"/etc/extensions/containerd-flatcar.raw", "/etc/extensions/docker-flatcar.raw"},
+	},
+	{
+		Name: "fedora-coreos", ButaneVariant: "fcos", ButaneVersion: "1.5.0",
+		BinDir: "/usr/local/bin", ReadOnlyUsr: true,
+		Network: NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
+		NTPFile: "/etc/chrony.conf", Chrony: true,
+		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
+		NoReboots:   []File{{"/etc/zincati/config.d/90-rekindle.toml", "[updates]\nenabled = false\n"}},
+		MaskedUnits: []string{"docker.service", "docker.socket"},
+	},
+	debianLike("debian"),
+	debianLike("ubuntu"),
+	{
+		Name: "rocky", BinDir: "/usr/local/bin", Network: NetworkManager,
+		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
+		InstallNft: "dnf install -qy nftables",
+	},
+}
+
+// LookupOS returns the profile of an operating system, named as in a cluster file.
+func LookupOS(name string) (OS, bool) {
+	for _, os := range systems {
+		if os.Name == name {
+			return os, true
+		}
+	}
+	return OS{}, false
+}
