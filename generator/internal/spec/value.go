@@ -32,6 +32,10 @@ type Value struct {
 	Items  []*Value // of a List
 	Fields []Field  // of a Map, in the order written; keys are distinct
 	Pos    Pos
+
+	// Refused marks the Null that stands in for a value already reported as wrong, so that one
+	// mistake gives one finding. No accepted cluster holds one.
+	Refused bool
 }
 
 // Field is one entry of a map.

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
+)
+
+func newInitCommand(g *globals) *cobra.Command {
+	var encrypt bool
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Make whichever of the cluster file, the secrets and .gitignore is missing",
+		Long: `Make whichever of the cluster file, cluster.secrets and .gitignore is missing.
+
+No file that exists is changed, except that --encrypt writes the same secrets again for the
+recipients that the cluster file names now. New secrets are refused if cluster.lock names a CA.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			done, err := workspace.Init(g.file, time.Now())
+			for _, path := range done.Created {
+				fmt.Fprintln(cmd.OutOrStdout(), "created", path)
+			}
+			printFindings(cmd.ErrOrStderr(), done.Warnings)
+			switch {
+			case err != nil:
+				return err
+			case encrypt:
+				return encryptSecrets(cmd, g)
+			case len(done.Created) == 0:
+				fmt.Fprintln(cmd.ErrOrStderr(), "Nothing is missing.")
+			default:
+				fmt.Fprintf(cmd.ErrOrStderr(), "Back up %s. When %s describes your machines, run `rekindle generate`.\n", workspace.SecretsName, g.file)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the existing secrets file to secrets.recipients")
+	return cmd
+}
+
+func encryptSecrets(cmd *cobra.Command, g *globals) error {
+	w, err := workspace.Open(g.file)
+	if err != nil {
+		return err
+	}
+	if err := w.Encrypt(); err != nil {
+		return err
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), "encrypted", filepath.Join(w.Dir, workspace.SecretsName))
+	return nil
+}

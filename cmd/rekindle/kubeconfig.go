@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/kubeconfig"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+func newKubeconfigCommand(g *globals) *cobra.Command {
+	var request kubeconfig.Request
+	var node string
+	cmd := &cobra.Command{
+		Use:   "kubeconfig",
+		Short: "Print an administrator's kubeconfig that expires, offline",
+		Long: `Print a kubeconfig with a new key and the rights of cluster-admin.
+
+Kubernetes cannot revoke a certificate, so keep --ttl short and make another when it runs out.`,
+		Example: "  (umask 077; rekindle kubeconfig --user alice --ttl 8h > kubeconfig)",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := request.Check(); err != nil {
+				return usageError{err}
+			}
+			w, err := workspace.Open(g.file)
+			if err != nil {
+				return err
+			}
+			request.Cluster, request.Server = w.Cluster.Name(), w.Cluster.Endpoint()
+			if node != "" {
+				if request.Server, err = apiServerOn(w.Cluster.Nodes(), node); err != nil {
+					return err
+				}
+			}
+			config, err := kubeconfig.Issue(w.Secrets, request, time.Now())
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(config)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&request.User, "user", "admin", "the name that the audit log shows")
+	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long it works")
+	cmd.Flags().StringVar(&node, "node", "", "name this control-plane node's API server instead of api.endpoint")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", g.completeNodes))
+	return cmd
+}
+
+func apiServerOn(nodes []generator.Node, name string) (string, error) {
+	i := slices.IndexFunc(nodes, func(n generator.Node) bool { return strings.EqualFold(n.Name, name) && n.Has(pki.ControlPlane) })
+	if i < 0 {
+		return "", usageError{fmt.Errorf("the cluster file declares no control-plane node %q", name)}
+	}
+	return "https://" + netip.AddrPortFrom(nodes[i].Addresses[0], plan.APIServerPort).String(), nil
+}

@@ -1,0 +1,73 @@
+// Package generator turns a cluster file into one Ignition or cloud-init config per machine.
+//
+// It uses no network and no clock, and writes nothing: the same cluster file, secrets, lock and
+// firstboot always give the same bytes.
+package generator
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/load"
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Cluster is a cluster file that has no errors. It cannot be changed.
+type Cluster struct {
+	file *load.File
+}
+
+// Node is a machine as the cluster file declares it.
+type Node struct {
+	Name string `json:"name"`
+	// Roles holds etcd also where a control-plane node runs it because no node declares it.
+	Roles []pki.Role `json:"roles"`
+	// Addresses holds one address, or one of each IP family. The first is the one that peers use.
+	Addresses []netip.Addr `json:"addresses"`
+	OS        string       `json:"os"`
+	OSVersion string       `json:"osVersion,omitempty"`
+	Arch      string       `json:"arch"`
+	MAC       string       `json:"mac,omitempty"`
+}
+
+// Has reports whether the node has a role.
+func (n Node) Has(role pki.Role) bool { return slices.Contains(n.Roles, role) }
+
+// Name returns the cluster's name.
+func (c *Cluster) Name() string { return c.file.Cluster.Name }
+
+// Recipients returns the age public keys to which the secrets file should be encrypted.
+func (c *Cluster) Recipients() []string { return slices.Clone(c.file.Cluster.Recipients) }
+
+// Nodes returns the nodes in the order declared.
+func (c *Cluster) Nodes() []Node {
+	nodes := make([]Node, len(c.file.Cluster.Nodes))
+	for i, n := range c.file.Cluster.Nodes {
+		nodes[i] = viewOf(n)
+	}
+	return nodes
+}
+
+// Endpoint returns the URL at which people reach the API: api.endpoint, or else the control-plane
+// node whose name sorts first.
+func (c *Cluster) Endpoint() string {
+	endpoint := c.file.Cluster.API.Endpoint
+	if endpoint.Host == "" {
+		endpoint = spec.Endpoint{Host: c.file.Cluster.NodesWith(spec.ControlPlane)[0].IP().String(), Port: plan.APIServerPort}
+	}
+	return "https://" + endpoint.String()
+}
+
+func viewOf(n *spec.Node) Node {
+	view := Node{Name: n.Name, Addresses: n.IPs(), OS: string(n.OS), OSVersion: n.OSVersion, Arch: string(n.Arch), MAC: n.MAC.String()}
+	for _, role := range n.Roles {
+		view.Roles = append(view.Roles, pki.Role(role))
+	}
+	return view
+}
+
+// Schema returns the JSON Schema of the cluster file.
+func Schema() ([]byte, error) { return schema.JSON() }

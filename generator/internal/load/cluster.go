@@ -1,0 +1,231 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+)
+
+const (
+	oldestMinor = 33
+	apiPort     = 6443
+)
+
+func (l *loader) cluster(v *spec.Value) *spec.Cluster {
+	c := &spec.Cluster{
+		Name:         l.name(v.Get("name"), "the cluster's name"),
+		Recipients:   l.recipients(v.Get("secrets").Get("recipients")),
+		CertLifetime: l.certLifetime(v.Get("pki").Get("certLifetime")),
+		Kubernetes:   l.kubernetes(v.Get("kubernetes")),
+		Etcd:         spec.Etcd{Args: l.args(v.Get("etcd").Get("args")), Snapshots: l.snapshots(v.Get("etcd").Get("snapshots"))},
+		API:          l.api(v.Get("api")),
+		ArtifactsURL: l.baseURL(v.Get("artifacts").Get("url"), "artifacts.url"),
+		Registries:   l.registries(v.Get("registries")),
+		Proxy:        l.proxy(v.Get("proxy")),
+		Manifests:    l.manifests(v.Get("manifests")),
+		Pos:          v.Pos,
+	}
+	entries := l.nodes(v.Get("defaults"), v.Get("nodes"))
+	for _, e := range entries {
+		c.Nodes = append(c.Nodes, e.Node)
+	}
+	l.checkDistinct(c.Nodes)
+	l.checkMTUs(c.Nodes)
+	c.Network = l.network(v.Get("network"), entries)
+	if cni := v.Get("network").Get("cni"); c.Network.BuiltinCNI && !refused(cni) && !c.Kubernetes.KubeProxyEnabled {
+		l.Warn(v.Get("kubernetes").Get("kubeProxy").Get("enabled").Pos, "without kube-proxy, the built-in pod network leaves Services and cluster DNS unreachable", "turn it on, or set network.cni to none and bring a pod network that replaces it")
+	}
+	return c
+}
+
+func (l *loader) recipients(v *spec.Value) []string {
+	var recipients []string
+	for _, item := range items(v) {
+		if strings.HasPrefix(strings.ToUpper(item.Text), "AGE-SECRET-KEY-") {
+			l.Error(item.Pos, "this is a private age key", "replace it with its public key, which starts with age1, and keep the private one in REKINDLE_AGE_KEY")
+		} else if _, err := age.ParseRecipients(strings.NewReader(item.Text)); err != nil {
+			l.Error(item.Pos, "this is not an age public key", "use the key starting with age1 that age-keygen prints")
+		} else {
+			recipients = append(recipients, item.Text)
+		}
+	}
+	return recipients
+}
+
+func (l *loader) duration(v *spec.Value, name string, fallback time.Duration) time.Duration {
+	if !given(v) {
+		return fallback
+	}
+	d, err := time.ParseDuration(v.Text)
+	if err != nil || d < 0 {
+		l.Error(v.Pos, name+" cannot be "+quote(v.Text), "write a time in hours, minutes or seconds, such as 720h or 90m")
+		return fallback
+	}
+	return d
+}
+
+func (l *loader) certLifetime(v *spec.Value) time.Duration {
+	const year = 8760 * time.Hour
+	lifetime := l.duration(v, "pki.certLifetime", year)
+	switch {
+	case lifetime < 30*time.Second || lifetime > 10*year:
+		l.Error(v.Pos, "pki.certLifetime cannot be "+quote(v.Text), "choose a time from 30s to 87600h")
+	case lifetime < 24*time.Hour:
+		l.Warn(v.Pos, "certificates that last "+v.Text+" leave little room for clocks that differ", "use 24h or more outside tests")
+	}
+	return lifetime
+}
+
+func (l *loader) snapshots(v *spec.Value) spec.Snapshots {
+	s := spec.Snapshots{
+		Every: l.duration(v.Get("every"), "etcd.snapshots.every", 6*time.Hour),
+		Keep:  intOr(v.Get("keep"), 8),
+		Dir:   "/var/lib/rekindle/snapshots",
+	}
+	if s.Every > 0 && s.Every < time.Second {
+		l.Error(v.Get("every").Pos, "etcd.snapshots.every is less than a second", "write a longer time, or 0 for no snapshots")
+	}
+	if dir := v.Get("dir"); given(dir) {
+		s.Dir = l.nodePath(strings.TrimSuffix(dir.Text, "/"), dir.Pos)
+	}
+	return s
+}
+
+func (l *loader) kubernetes(v *spec.Value) spec.Kubernetes {
+	k := spec.Kubernetes{
+		Version:           l.version(v.Get("version")),
+		ExternalCloud:     textOr(v.Get("cloudProvider"), "none") == "external",
+		Metrics:           boolOr(v.Get("metrics"), false),
+		APIServer:         l.args(v.Get("apiServer").Get("args")),
+		ControllerManager: l.args(v.Get("controllerManager").Get("args")),
+		Scheduler:         l.args(v.Get("scheduler").Get("args")),
+		KubeProxy:         l.args(v.Get("kubeProxy").Get("args")),
+		KubeProxyEnabled:  boolOr(v.Get("kubeProxy").Get("enabled"), true),
+	}
+	for _, f := range fields(v.Get("featureGates")) {
+		if !gateName.MatchString(f.Key) {
+			l.Error(f.Pos, quote(f.Key)+" is not the name of a feature gate", "write Name: true or Name: false")
+			continue
+		}
+		k.FeatureGates = append(k.FeatureGates, spec.Gate{Name: f.Key, Enabled: f.Value.Bool, Pos: f.Pos})
+	}
+	slices.SortFunc(k.FeatureGates, func(a, b spec.Gate) int { return cmp.Compare(a.Name, b.Name) })
+	if !k.KubeProxyEnabled && len(k.KubeProxy) > 0 {
+		l.Warn(k.KubeProxy[0].Pos, "kube-proxy is turned off, so its arguments have no effect", "remove them")
+	}
+	return k
+}
+
+var (
+	gateName    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
+	argName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	versionForm = regexp.MustCompile(`^[vV]?1\.(0|[1-9][0-9]{0,2})(?:\.(0|[1-9][0-9]{0,2}))?$`)
+)
+
+// version returns a version whose Major is zero if it is wrong.
+func (l *loader) version(v *spec.Value) spec.Version {
+	if !given(v) {
+		return spec.Version{}
+	}
+	parts := versionForm.FindStringSubmatch(v.Text)
+	if parts == nil {
+		l.Error(v.Pos, quote(v.Text)+" is not a Kubernetes version", "write one such as 1.34.3, or 1.34 to let Rekindle choose the patch release")
+		return spec.Version{Pos: v.Pos}
+	}
+	minor, _ := strconv.Atoi(parts[1]) // the pattern admits only short numbers
+	patch, err := strconv.Atoi(parts[2])
+	if minor < oldestMinor {
+		l.Error(v.Pos, fmt.Sprintf("Kubernetes 1.%d is older than Rekindle supports", minor), fmt.Sprintf("use 1.%d or later", oldestMinor))
+		return spec.Version{Pos: v.Pos}
+	}
+	return spec.Version{Major: 1, Minor: minor, Patch: patch, HasPatch: err == nil, Pos: v.Pos}
+}
+
+// args reads either form of arguments. Values are never quoted, since some are passwords.
+func (l *loader) args(v *spec.Value) spec.Args {
+	var written spec.Args
+	for _, f := range fields(v) {
+		written = append(written, spec.Arg{Name: f.Key, Value: f.Value.Text, Pos: f.Pos})
+	}
+	for _, item := range items(v) {
+		name, value, ok := strings.Cut(item.Text, "=")
+		if !ok {
+			value = "true"
+		}
+		written = append(written, spec.Arg{Name: name, Value: value, Bare: !ok, Pos: item.Pos})
+	}
+	var args spec.Args
+	for _, arg := range written {
+		arg.Name = strings.TrimLeft(arg.Name, "-")
+		switch {
+		case !argName.MatchString(arg.Name):
+			l.Error(arg.Pos, "the argument does not start with a flag's name", "write name=value in a list or name: value in a map, one argument in each entry")
+		case strings.HasPrefix(arg.Value, schema.FillIn):
+			l.Error(arg.Pos, "the value of "+arg.Name+" is still marked "+schema.FillIn, "replace the mark with the real value")
+		default:
+			args = append(args, arg)
+		}
+	}
+	return args
+}
+
+func (l *loader) api(v *spec.Value) spec.API {
+	var api spec.API
+	add := func(host string) {
+		if ip, err := netip.ParseAddr(host); err == nil {
+			api.IPAddresses = append(api.IPAddresses, ip)
+		} else {
+			api.DNSNames = append(api.DNSNames, host)
+		}
+	}
+	if endpoint := v.Get("endpoint"); given(endpoint) {
+		host, port, ok := hostPort(strings.TrimSuffix(strings.TrimPrefix(endpoint.Text, "https://"), "/"))
+		if ok {
+			api.Endpoint = spec.Endpoint{Host: host, Port: cmp.Or(port, apiPort)}
+			add(host)
+		} else {
+			l.Error(endpoint.Pos, "api.endpoint is not a host and port", "write it as k8s.example.com:6443, with an IPv6 address in brackets")
+		}
+	}
+	for _, item := range items(v.Get("sans")) {
+		name, wild := strings.CutPrefix(item.Text, "*.")
+		host, ok := parseHost(name)
+		switch {
+		case !ok, wild && isAddress(host):
+			l.Error(item.Pos, quote(item.Text)+" is not a DNS name or an address", "give one in each entry, without a scheme or a port")
+		case wild:
+			add("*." + host)
+		default:
+			add(host)
+		}
+	}
+	slices.Sort(api.DNSNames)
+	slices.SortFunc(api.IPAddresses, netip.Addr.Compare)
+	api.DNSNames, api.IPAddresses = slices.Compact(api.DNSNames), slices.Compact(api.IPAddresses)
+	return api
+}
+
+// hostPort splits host[:port]. The port is zero if there is none.
+func hostPort(s string) (string, uint16, bool) {
+	if host, ok := parseHost(s); ok {
+		return host, 0, true
+	}
+	host, portText, err := net.SplitHostPort(s)
+	if err != nil {
+		return "", 0, false
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	host, ok := parseHost(host)
+	return host, uint16(port), ok && err == nil && port != 0
+}

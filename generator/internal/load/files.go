@@ -1,0 +1,146 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+)
+
+// file is an entry of files, and the roles that it is for.
+type file struct {
+	spec.File
+	roles []spec.Role
+}
+
+func (l *loader) files(v *spec.Value) []file {
+	var files []file
+	for _, item := range items(v) {
+		f := file{File: spec.File{Mode: l.mode(item.Get("mode")), Content: l.content(item), Pos: item.Pos}}
+		if p := item.Get("path"); given(p) {
+			f.Path = l.nodePath(p.Text, p.Pos)
+		}
+		if roles := item.Get("roles"); roles != nil {
+			if f.roles = l.roles(roles); len(f.roles) == 0 {
+				continue
+			}
+		}
+		if f.Path != "" {
+			files = append(files, f)
+		}
+	}
+	return files
+}
+
+func (l *loader) content(v *spec.Value) []byte {
+	content, source := v.Get("content"), v.Get("source")
+	switch {
+	case refused(content), refused(source):
+	case content != nil && source != nil:
+		l.Error(source.Pos, "the file has both content and source", "keep one of them")
+	case content != nil:
+		return []byte(content.Text)
+	case source != nil:
+		data, _ := l.readFile(source.Text, source.Pos)
+		return data
+	default:
+		l.Error(v.Pos, "the file has neither content nor source", `add one; content: "" makes an empty file`)
+	}
+	return nil
+}
+
+// mode reads 644, 0644 and 0o644 alike, as chmod would.
+func (l *loader) mode(v *spec.Value) fs.FileMode {
+	if !given(v) {
+		return 0o644
+	}
+	mode, err := strconv.ParseUint(strings.TrimPrefix(v.Text, "0o"), 8, 9)
+	if err != nil {
+		l.Error(v.Pos, quote(v.Text)+" is not a mode", "write the permissions in octal, from 0000 to 0777")
+		return 0o644
+	}
+	if owner := mode >> 6; (mode>>3|mode)&7&^owner != 0 {
+		l.Warn(v.Pos, fmt.Sprintf("the mode is read as octal, %s, which gives others a right that the owner lacks", fs.FileMode(mode)), "if it was copied from Ignition, where modes are decimal, write it in octal")
+	}
+	return fs.FileMode(mode)
+}
+
+// filesFor returns the files that a node gets, and reports those that cannot exist side by side.
+func (l *loader) filesFor(e *entry) []spec.File {
+	var files []spec.File
+	taken := map[string]spec.Pos{}
+	for _, u := range e.Units {
+		if u.Content != "" {
+			taken["/etc/systemd/system/"+u.Name] = u.Pos
+		}
+	}
+	for _, f := range e.files {
+		if f.roles != nil && !slices.ContainsFunc(f.roles, e.Has) {
+			continue
+		}
+		if first, ok := taken[f.Path]; ok {
+			l.Error(f.Pos, fmt.Sprintf("%s is also written by line %d", quote(f.Path), first.Line), "keep one of them")
+			continue
+		}
+		taken[f.Path] = f.Pos
+		files = append(files, f.File)
+	}
+	for _, f := range files {
+		for dir := path.Dir(f.Path); dir != "/"; dir = path.Dir(dir) {
+			if other, ok := taken[dir]; ok {
+				l.Error(f.Pos, fmt.Sprintf("%s needs %s to be a folder, and line %d writes it as a file", quote(f.Path), quote(dir), other.Line), "change one of the paths")
+			}
+		}
+	}
+	slices.SortFunc(files, func(a, b spec.File) int { return cmp.Compare(a.Path, b.Path) })
+	return files
+}
+
+var unitName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9:_.\\-]{0,150}(@[A-Za-z0-9:_.\\-]{0,80})?\.(service|socket|timer|path|mount|automount|swap|target|slice)$`)
+
+func (l *loader) units(v *spec.Value) []spec.Unit {
+	var units []spec.Unit
+	seen := map[string]spec.Pos{}
+	for _, item := range items(v) {
+		name := item.Get("name")
+		u := spec.Unit{Name: textOr(name, ""), Content: textOr(item.Get("content"), ""), Pos: item.Pos}
+		installable := l.installable(item.Get("content"))
+		u.Enabled = boolOr(item.Get("enabled"), installable)
+		first, repeated := seen[u.Name]
+		switch {
+		case !given(name):
+		case !unitName.MatchString(u.Name):
+			l.Error(name.Pos, quote(u.Name)+" is not the name of a unit", "end it with its type, as in backup.service; a drop-in goes under files")
+		case repeated:
+			l.Error(name.Pos, fmt.Sprintf("the unit %s is already on line %d", u.Name, first.Line), "keep one of them")
+		case u.Enabled && !installable:
+			l.Error(item.Get("enabled").Pos, "the unit "+u.Name+" has no [Install] section, so enabling it would do nothing", "add one, such as WantedBy=multi-user.target, or remove enabled")
+		default:
+			seen[u.Name] = name.Pos
+			units = append(units, u)
+		}
+	}
+	return units
+}
+
+// installable checks a unit's content and reports whether systemd can enable it. A unit of the
+// image, which has no content here, is taken on trust.
+func (l *loader) installable(content *spec.Value) bool {
+	if textOr(content, "") == "" {
+		return true
+	}
+	options, err := unit.DeserializeOptions(strings.NewReader(content.Text))
+	if err != nil || len(options) == 0 {
+		l.Error(content.Pos, "the content is not a systemd unit", fmt.Sprintf("write Key=value lines under [Section] headings after a |, each line shorter than %d bytes", unit.SYSTEMD_LINE_MAX))
+		return true
+	}
+	return slices.ContainsFunc(options, func(o *unit.UnitOption) bool { return o.Section == "Install" })
+}

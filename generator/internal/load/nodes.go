@@ -1,0 +1,288 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+)
+
+// entry is an entry of nodes, or the defaults. Each is read once, on its own, and then merged.
+type entry struct {
+	*spec.Node
+	files    []file // before they are chosen by role
+	gateways []placed
+	dns      []placed
+	value    *spec.Value
+}
+
+// placed is an address and where it was written.
+type placed struct {
+	ip  netip.Addr
+	pos spec.Pos
+}
+
+func (l *loader) nodes(defaultsValue, list *spec.Value) []*entry {
+	if given(list) && len(list.Items) == 0 {
+		l.Error(list.Pos, "the cluster has no nodes", "add at least one, with the role control-plane")
+	}
+	defaults := l.entry(cmp.Or(defaultsValue, &spec.Value{Kind: spec.Map}))
+	values := items(list)
+	if len(values)*countValues(defaults.value) > MaxTotalValues {
+		l.Error(defaults.Pos, fmt.Sprintf("the defaults of all nodes together hold more than the limit of %d values", MaxTotalValues), "shorten the defaults")
+		return nil
+	}
+	entries := make([]*entry, len(values))
+	rolesKnown := len(values) > 0 && !refused(list)
+	for i, v := range values {
+		entries[i] = l.entry(v)
+		l.inherit(entries[i], defaults)
+		rolesKnown = rolesKnown && len(entries[i].Roles) > 0
+	}
+	assignEtcd(entries)
+	if rolesKnown && !defaults.value.Refused {
+		l.checkRoles(entries, list.Pos)
+	}
+	total, shared := 0, textSize(defaults.value)
+	for _, e := range entries {
+		e.Files = l.filesFor(e)
+		l.checkLink(e)
+		if total += shared + textSize(e.value) + e.localSize(); total > MaxTotalBytes {
+			l.Error(e.Pos, fmt.Sprintf("the settings and files of all nodes together pass the limit of %d MiB", MaxTotalBytes>>20), "have a unit download large files instead")
+			return nil
+		}
+	}
+	return entries
+}
+
+var osVersionForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+func (l *loader) entry(v *spec.Value) *entry {
+	e := &entry{value: v, files: l.files(v.Get("files")), gateways: l.gateways(v.Get("gateway")), dns: l.addressList(v.Get("dns"), "the DNS server")}
+	e.Node = &spec.Node{
+		Name:          l.name(v.Get("name"), "the node's name"),
+		Roles:         l.roles(v.Get("roles")),
+		OS:            spec.OS(textOr(v.Get("os"), "")),
+		OSVersion:     textOr(v.Get("osVersion"), ""),
+		Arch:          spec.Arch(textOr(v.Get("arch"), string(spec.AMD64))),
+		Platform:      spec.Platform(textOr(v.Get("platform"), string(spec.Metal))),
+		Addresses:     l.addresses(v.Get("address")),
+		MAC:           l.mac(v.Get("mac")),
+		Interface:     l.linkName(v.Get("interface")),
+		MTU:           intOr(v.Get("mtu"), 0),
+		NTP:           l.timeServers(v.Get("ntp")),
+		SSHKeys:       l.sshKeys(v.Get("sshKeys")),
+		TrustedCAs:    l.trustedCAs(v.Get("trustedCAs")),
+		Labels:        l.labels(v.Get("labels")),
+		Taints:        l.taints(v.Get("taints")),
+		Sysctls:       l.sysctls(v.Get("sysctls")),
+		KubeletArgs:   l.args(v.Get("kubelet").Get("args")),
+		KubeletConfig: foreign(v.Get("kubelet").Get("config")),
+		Containerd:    l.containerd(v.Get("containerd")),
+		Units:         l.units(v.Get("units")),
+		Butane:        foreign(v.Get("butane")),
+		CloudConfig:   foreign(v.Get("cloudConfig")),
+		Pos:           v.Pos,
+		Keys:          make(map[string]spec.Pos, len(v.Fields)),
+	}
+	for _, f := range v.Fields {
+		e.Keys[f.Key] = f.Value.Pos
+	}
+	if e.OSVersion != "" && !osVersionForm.MatchString(e.OSVersion) {
+		l.Error(e.At("osVersion"), quote(e.OSVersion)+" is not a channel or a release", "write one such as stable or 24.04")
+	}
+	return e
+}
+
+func foreign(v *spec.Value) *spec.Value {
+	if v == nil || len(v.Fields) == 0 {
+		return nil
+	}
+	return v
+}
+
+// roles returns no role if they are wrong.
+func (l *loader) roles(v *spec.Value) []spec.Role {
+	switch {
+	case v == nil:
+		return []spec.Role{spec.Worker}
+	case refused(v):
+		return nil
+	case len(v.Items) == 0:
+		l.Error(v.Pos, "the list of roles is empty", "name control-plane, etcd or worker, or remove the key")
+	}
+	roles := make([]spec.Role, len(v.Items))
+	for i, item := range v.Items {
+		roles[i] = spec.Role(item.Text)
+	}
+	slices.Sort(roles)
+	return slices.Compact(roles)
+}
+
+// inherit merges the defaults under a node.
+func (l *loader) inherit(e, defaults *entry) {
+	replace(e, "name", &e.Name, defaults.Name)
+	replace(e, "roles", &e.Roles, defaults.Roles)
+	replace(e, "os", &e.OS, defaults.OS)
+	replace(e, "osVersion", &e.OSVersion, defaults.OSVersion)
+	replace(e, "arch", &e.Arch, defaults.Arch)
+	replace(e, "platform", &e.Platform, defaults.Platform)
+	replace(e, "address", &e.Addresses, defaults.Addresses)
+	replace(e, "gateway", &e.gateways, defaults.gateways)
+	replace(e, "dns", &e.dns, defaults.dns)
+	replace(e, "mac", &e.MAC, defaults.MAC)
+	replace(e, "interface", &e.Interface, defaults.Interface)
+	replace(e, "mtu", &e.MTU, defaults.MTU)
+	replace(e, "ntp", &e.NTP, defaults.NTP)
+	replace(e, "sshKeys", &e.SSHKeys, defaults.SSHKeys)
+	replace(e, "trustedCAs", &e.TrustedCAs, defaults.TrustedCAs)
+	replace(e, "taints", &e.Taints, defaults.Taints)
+	replace(e, "containerd", &e.Containerd, defaults.Containerd)
+
+	e.Labels = mergeSorted(defaults.Labels, e.Labels, func(x spec.Label) string { return x.Key })
+	e.Sysctls = mergeSorted(defaults.Sysctls, e.Sysctls, func(x spec.Sysctl) string { return x.Name })
+	e.Units = mergeSorted(defaults.Units, e.Units, func(x spec.Unit) string { return x.Name })
+	e.files = mergeBy(defaults.files, e.files, func(x file) string { return x.Path })
+	e.KubeletArgs = mergeBy(defaults.KubeletArgs, e.KubeletArgs, func(x spec.Arg) string { return x.Name })
+	e.KubeletConfig = mergeMaps(defaults.KubeletConfig, e.KubeletConfig)
+
+	// The defaults of a mixed cluster hold both; a node that names the wrong one is a mistake.
+	if e.OS.UsesIgnition() {
+		if e.CloudConfig != nil {
+			l.Error(e.CloudConfig.Pos, fmt.Sprintf("%s does not run cloud-init, so cloudConfig would be ignored", e.OS), "use butane, files or units")
+		}
+		e.Butane, e.CloudConfig = mergeMaps(defaults.Butane, e.Butane), nil
+	} else {
+		if e.Butane != nil && e.OS != "" {
+			l.Error(e.Butane.Pos, fmt.Sprintf("%s does not run Ignition, so butane would be ignored", e.OS), "use cloudConfig, files or units")
+		}
+		e.Butane, e.CloudConfig = nil, mergeMaps(defaults.CloudConfig, e.CloudConfig)
+	}
+
+	own := e.Keys
+	e.Keys = maps.Clone(defaults.Keys)
+	maps.Copy(e.Keys, own)
+}
+
+// replace takes the default unless the node has the key.
+func replace[T any](e *entry, key string, value *T, fallback T) {
+	if _, ok := e.Keys[key]; !ok {
+		*value = fallback
+	}
+}
+
+// mergeBy returns the entries of base whose key is not in over, and then over.
+func mergeBy[T any](base, over []T, key func(T) string) []T {
+	if len(over) == 0 {
+		return slices.Clip(base)
+	}
+	replaced := make(map[string]bool, len(over))
+	for _, x := range over {
+		replaced[key(x)] = true
+	}
+	return append(slices.DeleteFunc(slices.Clone(base), func(x T) bool { return replaced[key(x)] }), over...)
+}
+
+func mergeSorted[T any](base, over []T, key func(T) string) []T {
+	merged := mergeBy(base, over, key)
+	slices.SortFunc(merged, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
+	return merged
+}
+
+// mergeMaps merges maps at every depth. Any other value of over replaces base.
+func mergeMaps(base, over *spec.Value) *spec.Value {
+	if base == nil || over == nil || base.Kind != spec.Map || over.Kind != spec.Map {
+		return cmp.Or(over, base)
+	}
+	merged := &spec.Value{Kind: spec.Map, Pos: over.Pos, Fields: slices.Clone(base.Fields)}
+	index := make(map[string]int, len(base.Fields))
+	for i, f := range base.Fields {
+		index[f.Key] = i
+	}
+	for _, f := range over.Fields {
+		if i, ok := index[f.Key]; ok {
+			f.Value = mergeMaps(base.Fields[i].Value, f.Value)
+			merged.Fields[i] = f
+		} else {
+			merged.Fields = append(merged.Fields, f)
+		}
+	}
+	return merged
+}
+
+// assignEtcd gives etcd to the control-plane nodes if no node declares it.
+func assignEtcd(entries []*entry) {
+	if slices.ContainsFunc(entries, func(e *entry) bool { return e.Has(spec.EtcdMember) }) {
+		return
+	}
+	for _, e := range entries {
+		if e.Has(spec.ControlPlane) {
+			e.Roles = slices.Insert(slices.Clone(e.Roles), 1, spec.EtcdMember)
+		}
+	}
+}
+
+// maxServers bounds the control-plane nodes and the etcd nodes. Every config lists them all, so
+// without a bound the output would grow with the square of the cluster.
+const maxServers = 64
+
+func (l *loader) checkRoles(entries []*entry, pos spec.Pos) {
+	count := map[spec.Role]int{}
+	for _, e := range entries {
+		for _, role := range e.Roles {
+			count[role]++
+		}
+	}
+	switch members := count[spec.EtcdMember]; {
+	case count[spec.ControlPlane] == 0:
+		l.Error(pos, "no node has the role control-plane", "give it to one node, or to three for high availability")
+	case max(members, count[spec.ControlPlane]) > maxServers:
+		l.Error(pos, fmt.Sprintf("more than the limit of %d nodes have the role control-plane or etcd", maxServers), "give those roles to three or five nodes, not in defaults")
+	case members > 7:
+		l.Warn(pos, fmt.Sprintf("%d etcd members make every write slow", members), "give the role etcd to three, five or seven nodes")
+	case members%2 == 0:
+		l.Warn(pos, fmt.Sprintf("%d etcd members survive no more failures than %d", members, members-1), "run etcd on an odd number of nodes")
+	}
+	if count[spec.Worker] == 0 {
+		l.Warn(pos, "no node has the role worker, so only pods that tolerate the taints will run", "add a worker, or add worker to a node's roles")
+	}
+}
+
+// localSize returns the bytes that a node may have taken from local files.
+func (e *entry) localSize() int {
+	size := 0
+	for _, f := range e.Files {
+		size += len(f.Content)
+	}
+	for _, ca := range e.TrustedCAs {
+		size += len(ca)
+	}
+	return size
+}
+
+func countValues(v *spec.Value) int {
+	count := 1
+	for _, item := range v.Items {
+		count += countValues(item)
+	}
+	for _, f := range v.Fields {
+		count += countValues(f.Value)
+	}
+	return count
+}
+
+// textSize returns the bytes of text in a value.
+func textSize(v *spec.Value) int {
+	size := len(v.Text)
+	for _, item := range v.Items {
+		size += textSize(item)
+	}
+	for _, f := range v.Fields {
+		size += len(f.Key) + textSize(f.Value)
+	}
+	return size
+}

@@ -1,0 +1,130 @@
+package schema
+
+import "slices"
+
+// The values of the two keys that identify a cluster file.
+const (
+	APIVersion = "rekindle/v1"
+	Kind       = "Cluster"
+)
+
+var (
+	lines = &key{shape: line}
+	roles = &key{shape: line, values: []string{"control-plane", "etcd", "worker"}}
+)
+
+func argsOf(program string) *key {
+	return &key{name: "args", shape: args, doc: "More arguments for " + program + ": a map, or a list of `name=value` with or without dashes."}
+}
+
+var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
+	{name: "apiVersion", required: true, values: []string{APIVersion}, doc: "The version of this file's format."},
+	{name: "kind", required: true, values: []string{Kind}, doc: "What this file describes."},
+	{name: "name", required: true, doc: "The cluster's name: letters, digits, dashes and dots. It cannot change later."},
+	{name: "secrets", shape: object, doc: "How the secrets file is stored.", keys: []*key{
+		{name: "recipients", shape: list, elem: lines, doc: "The age public keys to which the secrets file is encrypted. The private key comes from `REKINDLE_AGE_KEY`."},
+	}},
+	{name: "pki", shape: object, doc: "Certificates.", keys: []*key{
+		{name: "certLifetime", fallback: "8760h", doc: "How long component certificates last. Nodes renew them by themselves."},
+	}},
+	{name: "kubernetes", shape: object, required: true, doc: "The Kubernetes release and its cluster-wide components.", keys: []*key{
+		{name: "version", required: true, doc: "The release, such as `1.34.3` or `v1.34.3`. With `1.34`, Rekindle chooses the patch release."},
+		{name: "featureGates", shape: table, elem: &key{shape: boolean}, doc: "Feature gates for every component."},
+		{name: "cloudProvider", values: []string{"none", "external"}, fallback: "none", doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
+		{name: "metrics", shape: boolean, fallback: "false", doc: "Serve the components' metrics on the node's address, not only on loopback."},
+		{name: "apiServer", shape: object, doc: "The API server.", keys: []*key{argsOf("kube-apiserver")}},
+		{name: "controllerManager", shape: object, doc: "The controller manager.", keys: []*key{argsOf("kube-controller-manager")}},
+		{name: "scheduler", shape: object, doc: "The scheduler.", keys: []*key{argsOf("kube-scheduler")}},
+		{name: "kubeProxy", shape: object, doc: "The proxy that implements Services.", keys: []*key{
+			{name: "enabled", shape: boolean, fallback: "true", doc: "Turn it off for a pod network that replaces kube-proxy."},
+			argsOf("kube-proxy"),
+		}},
+	}},
+	{name: "etcd", shape: object, doc: "The cluster's database.", keys: []*key{
+		argsOf("etcd"),
+		{name: "snapshots", shape: object, doc: "Snapshots that each etcd node saves to its own disk.", keys: []*key{
+			{name: "every", fallback: "6h", doc: "The time between snapshots. `0` turns them off."},
+			{name: "keep", shape: integer, min: 1, max: 10000, fallback: "8", doc: "How many snapshots each node keeps."},
+			{name: "dir", fallback: "/var/lib/rekindle/snapshots", doc: "The folder that holds them."},
+		}},
+	}},
+	{name: "api", shape: object, scope: "api.", doc: "How people reach the API servers. Joining never depends on it.", keys: []*key{
+		{name: "endpoint", fallback: "a control-plane node", doc: "The `host:port` that kubeconfigs name, such as a load balancer. The port defaults to 6443."},
+		{name: "sans", shape: list, elem: lines, doc: "More names and addresses for the API servers' certificate."},
+	}},
+	{name: "network", shape: object, doc: "The networks of pods and Services. The ranges and the domain cannot change later.", keys: []*key{
+		{name: "pods", shape: list, elem: lines, fallback: "10.244.0.0/16, fd00:10:244::/56", doc: "The range of pod addresses, one for each IP family that the nodes have."},
+		{name: "services", shape: list, elem: lines, fallback: "10.96.0.0/16, fd00:10:96::/112", doc: "The range of Service addresses, one for each IP family that the nodes have."},
+		{name: "nodePrefix", shape: object, doc: "The size of each node's share of the pod range.", keys: []*key{
+			{name: "ipv4", shape: integer, min: 8, max: 29, fallback: "24", doc: "The prefix length for IPv4."},
+			{name: "ipv6", shape: integer, min: 16, max: 125, fallback: "64", doc: "The prefix length for IPv6."},
+		}},
+		{name: "dnsDomain", fallback: "cluster.local", doc: "The DNS domain of Services."},
+		{name: "cni", values: []string{"builtin", "none"}, fallback: "builtin", doc: "The pod network. With `none`, bring your own through `manifests`."},
+	}},
+	{name: "artifacts", shape: object, scope: "artifacts.", required: true, doc: "Where nodes get their binaries.", keys: []*key{
+		{name: "url", required: true, doc: "The HTTP or HTTPS URL at which you serve the output's `artifacts` folder."},
+	}},
+	{name: "registries", shape: table, doc: "Image registries by host, such as `docker.io`. `_default` sets mirrors for all the others.", elem: &key{shape: object, secret: true, keys: []*key{
+		{name: "mirrors", shape: list, elem: lines, doc: "URLs to try, in order, before the registry itself."},
+		{name: "username", doc: "The user to log in as."},
+		{name: "password", doc: "Where `generate` finds the password: `env:VARIABLE` or `file:PATH`."},
+	}}},
+	{name: "proxy", shape: object, secret: true, doc: "An HTTP proxy for containerd and downloads. Cluster traffic never goes through it.", keys: []*key{
+		{name: "http", doc: "The proxy's URL for HTTP."},
+		{name: "https", doc: "The proxy's URL for HTTPS."},
+		{name: "noProxy", shape: list, elem: lines, doc: "Hosts, domains and ranges to reach directly."},
+	}},
+	{name: "manifests", shape: list, elem: lines, doc: "Files or globs of Kubernetes objects. Each is applied once per content and never pruned."},
+	{name: "defaults", shape: object, scope: "node.", keys: nodeKeys, doc: "Any node key, for every node. A node's maps merge over it, `files` and `units` merge by path and name, and other values replace it."},
+	{name: "nodes", shape: list, required: true, elem: node, doc: "The machines."},
+}}
+
+var node = &key{shape: object, scope: "node.", keys: nodeKeys}
+
+// neededByNodes are the keys that a node must have, from its own entry or from the defaults.
+var neededByNodes = []string{"name", "address", "os"}
+
+var nodeKeys = []*key{
+	{name: "name", doc: "The node's only name, in Kubernetes, etcd and certificates: letters, digits, dashes and dots. It is lower-cased."},
+	{name: "roles", shape: list, elem: roles, fallback: "worker", doc: "What the node does. If no node has `etcd`, the control-plane nodes run it. A node without `worker` is tainted."},
+	{name: "address", shape: list, elem: lines, doc: "The node's address, or an IPv4 and an IPv6 one. With a prefix length it is configured statically. Without one, it is the address that DHCP or the image gives."},
+	{name: "os", values: []string{"flatcar", "fedora-coreos", "debian", "ubuntu", "rocky"}, doc: "The operating system of the image that the machine boots."},
+	{name: "osVersion", doc: "The OS's channel or release, such as `stable`. It is recorded in `index.json` for whatever installs the image."},
+	{name: "arch", values: []string{"amd64", "arm64"}, fallback: "amd64", doc: "The processor architecture."},
+	{name: "platform", values: []string{"metal"}, fallback: "metal", doc: "The kind of machine."},
+	{name: "mac", doc: "The MAC address of the link that gets a static address."},
+	{name: "interface", doc: "The name of the link that gets a static address, such as `eno1`."},
+	{name: "mtu", shape: integer, min: 576, max: 65535, doc: "The MTU of the link that gets a static address."},
+	{name: "gateway", shape: list, elem: lines, doc: "The default gateway for a static address, or an IPv4 and an IPv6 one."},
+	{name: "dns", shape: list, elem: lines, doc: "The addresses of DNS servers, for a node with a static address."},
+	{name: "ntp", shape: list, elem: lines, doc: "The names or addresses of time servers."},
+	{name: "sshKeys", shape: list, elem: &key{shape: text}, doc: "Public SSH keys, for people. Rekindle never uses SSH."},
+	{name: "trustedCAs", shape: list, elem: &key{shape: text}, doc: "CA certificates for the node to trust, each a file's path or PEM text."},
+	{name: "labels", shape: table, elem: &key{shape: line, nullable: true}, doc: "Labels of the Node, restricted ones such as `node-role.kubernetes.io/*` included."},
+	{name: "taints", shape: list, elem: lines, doc: "Taints of the Node, each `key=value:Effect` or `key:Effect`."},
+	{name: "sysctls", shape: table, elem: lines, doc: "Kernel settings, such as `fs.inotify.max_user_instances`."},
+	{name: "kubelet", shape: object, doc: "The kubelet.", keys: []*key{
+		argsOf("the kubelet"),
+		{name: "config", shape: foreign, doc: "Fields of the KubeletConfiguration, such as `maxPods`."},
+	}},
+	{name: "containerd", shape: text, doc: "TOML to merge into containerd's configuration."},
+	{name: "files", shape: list, doc: "Files to write on the node. One that the image already has is replaced.", elem: &key{shape: object, keys: []*key{
+		{name: "path", required: true, doc: "The absolute path on the node."},
+		{name: "mode", fallback: "0644", doc: "The permissions, always read as octal."},
+		{name: "content", shape: binary, doc: "The file's content."},
+		{name: "source", doc: "A local file to copy byte for byte, instead of `content`."},
+		{name: "roles", shape: list, elem: roles, doc: "Write it only on nodes that have one of these roles."},
+	}}},
+	{name: "units", shape: list, doc: "Units for systemd.", elem: &key{shape: object, keys: []*key{
+		{name: "name", required: true, doc: "The unit's name, such as `backup.service`."},
+		{name: "content", shape: text, doc: "The unit file. Leave it out to enable or disable a unit of the image."},
+		{name: "enabled", shape: boolean, fallback: "true, unless its content has no [Install] section", doc: "Whether the unit starts at boot."},
+	}}},
+	{name: "butane", shape: foreign, doc: "Butane to merge last, on Flatcar and Fedora CoreOS. Its lists append to Rekindle's."},
+	{name: "cloudConfig", shape: foreign, doc: "Cloud-config to merge last, on Debian, Ubuntu and Rocky. Its lists append to Rekindle's."},
+}
+
+func (k *key) neededByNode() bool {
+	return slices.Contains(nodeKeys, k) && slices.Contains(neededByNodes, k.name)
+}

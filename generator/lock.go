@@ -1,0 +1,190 @@
+package generator
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+const lockFormat = 1
+
+// Lock is what one run of Generate must tell the next. It holds no secret and belongs in git. The
+// zero value is the lock of a cluster that was never generated.
+type Lock struct {
+	Cluster string `json:"cluster"`
+	// CA is the fingerprint of the cluster's root certificate.
+	CA string `json:"ca"`
+	// Rekindle is the version that last generated.
+	Rekindle string `json:"rekindle"`
+	// Epoch counts the cluster's recoveries.
+	Epoch int `json:"epoch"`
+	// Firstboot holds the SHA-256, in hex, of the firstboot for each architecture in use.
+	Firstboot map[string]string `json:"firstboot"`
+	// Artifacts pins downloads: it maps an upstream URL to its SHA-256, in hex.
+	Artifacts map[string]string `json:"artifacts"`
+	// Etcd holds the address of each etcd node.
+	Etcd map[string]netip.Addr `json:"etcd"`
+	// Nodes holds every name that the cluster ever had.
+	Nodes map[string]LockedNode `json:"nodes"`
+}
+
+// LockedNode is the history of one name.
+type LockedNode struct {
+	// Serial rises by one whenever Plan, the hash of the node's plan, changes.
+	Serial int    `json:"serial"`
+	Plan   string `json:"plan,omitempty"`
+	// Generation is that of the node's identity.
+	Generation int `json:"generation"`
+	// Removed means that the generation is spent: if the name is declared, it gets the next.
+	Removed bool `json:"removed,omitempty"`
+}
+
+type lockFile struct {
+	Format int `json:"format"`
+	Lock
+}
+
+// ParseLock reads a lock file.
+func ParseLock(data []byte) (Lock, error) {
+	data = yamltree.Normalize(data)
+	var version struct {
+		Format int `json:"format"`
+	}
+	switch err := json.Unmarshal(data, &version); {
+	case bytes.Contains(data, []byte("<<<<<<<")):
+		return Lock{}, errors.New("it holds the markers of a merge conflict; for each node keep the higher serial and generation")
+	case err != nil || version.Format < 1:
+		return Lock{}, errors.New("it is damaged, or is not a lock file; restore it from git")
+	case version.Format > lockFormat:
+		return Lock{}, fmt.Errorf("it has format %d, and this rekindle reads format %d; use a newer rekindle", version.Format, lockFormat)
+	}
+	var file lockFile
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields() // or writing it back would lose them
+	err := decoder.Decode(&file)
+	if err == nil {
+		err = file.wellFormed()
+	}
+	if err != nil {
+		return Lock{}, fmt.Errorf("it is damaged: %w; restore it from git", err)
+	}
+	return file.Lock, nil
+}
+
+var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func (l Lock) wellFormed() error {
+	if l.Cluster == "" || l.CA == "" || l.Epoch < 0 {
+		return errors.New("it names no cluster or no CA, or its epoch is negative")
+	}
+	for _, url := range slices.Sorted(maps.Keys(l.Artifacts)) {
+		if !hexDigest.MatchString(l.Artifacts[url]) {
+			return fmt.Errorf("the digest of %q is not 64 hex digits in lower case", url)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.Nodes)) {
+		if n := l.Nodes[name]; n.Generation < 1 || n.Serial < 0 {
+			return fmt.Errorf("the node %q has no valid serial and generation", name)
+		}
+	}
+	return nil
+}
+
+// Check returns an error unless the lock, a cluster file and secrets belong to one cluster.
+func (l Lock) Check(c *Cluster, secrets *pki.Secrets) error {
+	root, err := secrets.Root()
+	switch {
+	case err != nil:
+		return fmt.Errorf("opening the root key: %w", err)
+	case l.CA != "" && l.CA != root.Fingerprint():
+		return fmt.Errorf("the secrets file is another cluster's: its CA is %s, and the lock file names %s; restore this cluster's secrets file, or delete the lock file to start a new cluster", root.Fingerprint(), l.CA)
+	case l.Cluster != "" && l.Cluster != c.Name():
+		return fmt.Errorf("the cluster file is for %q, and the lock file beside it for %q; %s", c.Name(), l.Cluster, renameRemedy)
+	case secrets.Cluster != "" && secrets.Cluster != c.Name():
+		return fmt.Errorf("the cluster file is for %q, and the secrets file beside it for %q; %s", c.Name(), secrets.Cluster, renameRemedy)
+	}
+	return nil
+}
+
+const renameRemedy = "a cluster's name cannot change, so put it back, or move the cluster file to a folder of its own and run `rekindle init` there for a new cluster"
+
+// Marshal returns the lock file.
+func (l Lock) Marshal() ([]byte, error) {
+	data, err := json.MarshalIndent(lockFile{Format: lockFormat, Lock: l.clone()}, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("encoding the lock file: %w", err)
+	}
+	return append(data, '\n'), nil
+}
+
+// WithRemoved returns the lock after a node's identity of that generation was removed from the
+// running cluster. If the name is still declared, the next Generate gives it a new identity.
+func (l Lock) WithRemoved(name string, generation int) Lock {
+	l = l.clone()
+	if n := l.Nodes[name]; generation >= max(n.Generation, 1) {
+		l.Nodes[name] = LockedNode{Serial: n.Serial, Generation: generation, Removed: true}
+		delete(l.Etcd, name)
+	}
+	return l
+}
+
+// clone returns a copy that shares nothing and has no nil map.
+func (l Lock) clone() Lock {
+	l.Firstboot, l.Artifacts, l.Etcd, l.Nodes = cloned(l.Firstboot), cloned(l.Artifacts), cloned(l.Etcd), cloned(l.Nodes)
+	return l
+}
+
+func cloned[V any](m map[string]V) map[string]V {
+	c := make(map[string]V, len(m))
+	maps.Copy(c, m)
+	return c
+}
+
+// nextGeneration returns the generation of a declared name's identity.
+func (n LockedNode) nextGeneration() int {
+	if n.Removed || n.Generation == 0 {
+		return n.Generation + 1
+	}
+	return n.Generation
+}
+
+// withPlan returns the history of a declared name once its plan is known.
+func (n LockedNode) withPlan(hash string) LockedNode {
+	next := LockedNode{Serial: n.Serial, Plan: hash, Generation: n.nextGeneration()}
+	if hash != n.Plan {
+		next.Serial++
+	}
+	return next
+}
+
+// checkEtcd refuses etcd nodes that keep no majority of the lock's. Such a set could all be blank
+// at once and found a second cluster, while the old one keeps its quorum. A node that has another
+// address counts as another node, since the rest would look for it in vain.
+func (l Lock) checkEtcd(members []*spec.Node, found *spec.Findings) {
+	kept := 0
+	for _, n := range members {
+		if l.Etcd[n.Name] == n.IP() {
+			kept++
+		}
+	}
+	if len(l.Etcd) == 0 || kept > len(l.Etcd)/2 {
+		return
+	}
+	var before []string
+	for _, name := range slices.Sorted(maps.Keys(l.Etcd)) {
+		before = append(before, fmt.Sprintf("%s at %s", name, l.Etcd[name]))
+	}
+	found.Error(members[0].Pos,
+		fmt.Sprintf("the etcd nodes keep %d of the %d in the lock file (%s), which is no majority, so their configs could found a second cluster", kept, len(l.Etcd), strings.Join(before, ", ")),
+		"go in steps: add, change or `rekindle remove` one etcd node, generate, and let it join before the next; or, if no machine runs the earlier configs, delete the lock file to start afresh")
+}

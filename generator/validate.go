@@ -1,0 +1,43 @@
+package generator
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/load"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+)
+
+// Load reads and validates a cluster file and the files that it names. It needs no secrets. The
+// cluster is nil if any finding is an error.
+func Load(path string) (*Cluster, Findings) {
+	data, err := load.ReadFile(path)
+	if err == nil {
+		return Parse(path, data)
+	}
+	var found spec.Findings
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		found.Error(spec.Pos{File: path}, "the file does not exist", "name the cluster file with -f, or run `rekindle init` to make one")
+	} else {
+		found.Error(spec.Pos{File: path}, "cannot read the file: "+err.Error(), "check its path and permissions")
+	}
+	return nil, export(found)
+}
+
+// Validate returns what Load finds.
+func Validate(path string) Findings {
+	_, findings := Load(path)
+	return findings
+}
+
+// Parse is Load for the text of a cluster file. The path places findings and the files that it names.
+func Parse(path string, data []byte) (*Cluster, Findings) {
+	file, found := load.Parse(path, data)
+	if found.HasErrors() {
+		return nil, export(found)
+	}
+	return &Cluster{file: file}, export(found)
+}

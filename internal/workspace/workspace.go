@@ -1,0 +1,174 @@
+// Package workspace is the operator's folder: a cluster file, and the secrets and lock files beside
+// it. It opens the three together, checks that they belong together, and makes every change to them.
+package workspace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// The files beside the cluster file.
+const (
+	SecretsName = "cluster.secrets"
+	LockName    = "cluster.lock"
+	OutputName  = "out"
+)
+
+// AgeKeyVariable holds the private key for an encrypted secrets file, or the path of a file with it.
+const AgeKeyVariable = "REKINDLE_AGE_KEY"
+
+// Workspace is an opened cluster.
+type Workspace struct {
+	Dir     string
+	Cluster *generator.Cluster
+	// Warnings are the findings about the cluster file.
+	Warnings generator.Findings
+	Secrets  *pki.Secrets
+	Root     *pki.Root
+	// Lock is zero until the cluster has been generated.
+	Lock generator.Lock
+
+	encrypted bool
+}
+
+// Open opens the cluster file at path. If that file has errors, the error is generator.Findings.
+func Open(path string) (*Workspace, error) {
+	cluster, findings := generator.Load(path)
+	if cluster == nil {
+		return nil, findings
+	}
+	w := &Workspace{Dir: filepath.Dir(path), Cluster: cluster, Warnings: findings}
+	if err := w.readLock(); err != nil {
+		return nil, err
+	}
+	if err := w.readSecrets(); err != nil {
+		return nil, err
+	}
+	if err := w.Lock.Check(cluster, w.Secrets); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Workspace) path(name string) string { return filepath.Join(w.Dir, name) }
+
+func (w *Workspace) warn(name, cause, remedy string) {
+	w.Warnings = append(w.Warnings, generator.Finding{File: w.path(name), Severity: generator.Warning, Cause: cause, Remedy: remedy})
+}
+
+func (w *Workspace) readLock() error {
+	path := w.path(LockName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		w.Lock = generator.Lock{}
+		return nil
+	}
+	if err == nil {
+		w.Lock, err = generator.ParseLock(data)
+	}
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", path, err)
+	}
+	return nil
+}
+
+func (w *Workspace) writeLock(lock generator.Lock) error {
+	data, err := lock.Marshal()
+	if err != nil {
+		return err
+	}
+	if present, err := os.ReadFile(w.path(LockName)); err != nil || !bytes.Equal(present, data) {
+		if err := atomicfile.Replace(w.path(LockName), data, 0o644); err != nil {
+			return err
+		}
+	}
+	w.Lock = lock
+	return nil
+}
+
+func (w *Workspace) readSecrets() error {
+	path := w.path(SecretsName)
+	data, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && w.Lock.CA != "":
+		return w.secretsLost()
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s does not exist; run `rekindle init` to make the secrets of a new cluster", path)
+	case err != nil:
+		return fmt.Errorf("reading the secrets: %w", err)
+	}
+	key := ""
+	if w.encrypted = pki.IsEncrypted(data); w.encrypted {
+		if key, err = ageKey(); err != nil {
+			return fmt.Errorf("%s is encrypted, and %w", path, err)
+		}
+	}
+	if w.Secrets, err = pki.ParseSecrets(data, key); err == nil {
+		w.Root, err = w.Secrets.Root()
+	}
+	switch {
+	case err != nil && w.encrypted:
+		return fmt.Errorf("reading %s: %w; check that %s holds the key of one of its recipients", path, err, AgeKeyVariable)
+	case err != nil:
+		return fmt.Errorf("reading %s: %w; restore it from your backup", path, err)
+	}
+	return nil
+}
+
+func (w *Workspace) secretsLost() error {
+	return fmt.Errorf("%s does not exist, and %s names the CA %s; restore the secrets file, since new secrets cannot reach that cluster, or delete the lock file to start a new one",
+		w.path(SecretsName), w.path(LockName), w.Lock.CA)
+}
+
+// ageKey never shows the variable's value, which may be a mistyped key rather than a path.
+func ageKey() (string, error) {
+	value := os.Getenv(AgeKeyVariable)
+	if value == "" {
+		return "", fmt.Errorf("%s is not set; set it to your age key, or to the path of its file", AgeKeyVariable)
+	}
+	if strings.Contains(value, "AGE-SECRET-KEY-") {
+		return strings.TrimSpace(value), nil
+	}
+	key, err := os.ReadFile(value)
+	if err != nil {
+		return "", fmt.Errorf("%s is neither an age key nor the path of a readable file; correct it", AgeKeyVariable)
+	}
+	return string(key), nil
+}
+
+// RecordRemoval notes in the lock file that a generation of a node's identity has a tombstone. If
+// the name stays declared or comes back, generating gives it the next generation.
+func (w *Workspace) RecordRemoval(name string, generation int) error {
+	return w.amendLock(func(lock generator.Lock) generator.Lock { return lock.WithRemoved(name, generation) })
+}
+
+// RecordEpoch notes in the lock file how many recoveries the cluster has had. It never lowers it.
+func (w *Workspace) RecordEpoch(epoch int) error {
+	return w.amendLock(func(lock generator.Lock) generator.Lock {
+		lock.Epoch = max(lock.Epoch, epoch)
+		return lock
+	})
+}
+
+// amendLock reads the lock file anew, since a command may have run for long after Open.
+func (w *Workspace) amendLock(change func(generator.Lock) generator.Lock) error {
+	defer exclude(w.Dir)()
+	if err := w.readLock(); err != nil {
+		return err
+	}
+	if err := w.Lock.Check(w.Cluster, w.Secrets); err != nil {
+		return err
+	}
+	lock := change(w.Lock)
+	lock.Cluster, lock.CA = w.Cluster.Name(), w.Root.Fingerprint()
+	return w.writeLock(lock)
+}
