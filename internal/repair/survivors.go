@@ -56,12 +56,14 @@ func mayRecoverFrom(node fleet.Node, answers fleet.Answers) error {
 		return fmt.Errorf("%s was removed; %s", node, otherSources(answers))
 	case !holdsData(source):
 		return fmt.Errorf("%s holds no etcd data; %s", node, otherSources(answers))
+	case source.Etcd().Learner:
+		return fmt.Errorf("%s is a learner, which may not have copied the data yet; %s", node, otherSources(answers))
 	}
 	return nil
 }
 
 func otherSources(answers fleet.Answers) string {
-	if survivors := answers.Where(holdsData).Where(canJoin); len(survivors) > 0 {
+	if survivors := answers.Where(func(a fleet.Answer) bool { return holdsData(a) && canJoin(a) && !a.Etcd().Learner }); len(survivors) > 0 {
 		return fmt.Sprintf("run `rekindle recover --from %s`", slices.MaxFunc(survivors, compareData))
 	}
 	return "no node that answers holds this cluster's: power on one that does, or run `rekindle recover --snapshot FILE`"

@@ -3,11 +3,9 @@ package snapshot
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -17,13 +15,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
-const (
-	// sector divides the size of every database, so the remainder shows whether a hash follows.
-	sector = 512
-	// revisionSize is that of a key in etcd's key bucket: main revision, '_', sub-revision. A
-	// deletion has one more byte.
-	revisionSize = 8 + 1 + 8
-)
+// revisionSize is that of a key in etcd's key bucket: main revision, '_', sub-revision. A deletion
+// has one more byte.
+const revisionSize = 8 + 1 + 8
 
 // Info is what a snapshot holds.
 type Info struct {
@@ -35,11 +29,17 @@ type Info struct {
 
 // Inspect checks a snapshot against the SHA-256 at its end, and reads it without changing it.
 func Inspect(path string) (Info, error) {
-	size, err := verify(path)
+	stat, err := os.Stat(path)
 	if err != nil {
 		return Info{}, err
 	}
-	info := Info{Size: size}
+	if !stat.Mode().IsRegular() {
+		return Info{}, errors.New("it is not a regular file")
+	}
+	if err := nodeapi.VerifySnapshot(path); err != nil {
+		return Info{}, err
+	}
+	info := Info{Size: stat.Size()}
 	db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err == nil {
 		err = errors.Join(db.View(info.read), db.Close())
@@ -60,37 +60,6 @@ func (i Info) Check(fingerprint string) error {
 	default:
 		return fmt.Errorf("it was made under another CA (%q, and this cluster's is %q), whose secrets file is needed to use it", i.CA, fingerprint)
 	}
-}
-
-func verify(path string) (int64, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	stat, err := file.Stat()
-	if err != nil {
-		return 0, err
-	}
-	size := stat.Size()
-	if !stat.Mode().IsRegular() {
-		return 0, errors.New("it is not a regular file")
-	}
-	if size < sector || size%sector != sha256.Size {
-		return 0, errors.New("it does not end in etcd's SHA-256: it was cut short, or is not a snapshot")
-	}
-	sum := sha256.New()
-	if _, err := io.CopyN(sum, file, size-sha256.Size); err != nil {
-		return 0, err
-	}
-	stored, err := io.ReadAll(file)
-	if err != nil {
-		return 0, err
-	}
-	if !bytes.Equal(stored, sum.Sum(nil)) {
-		return 0, errors.New("it is corrupt: its content does not match the SHA-256 at its end")
-	}
-	return size, nil
 }
 
 func (i *Info) read(tx *bolt.Tx) error {

@@ -33,7 +33,9 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 // lostQuorum advises a recovery only when waiting cannot help: so many voters are known to be
 // blank that the rest, even if all came back, would be no majority.
 func lostQuorum(answers fleet.Answers) (string, bool) {
-	survivors := answers.Where(func(a fleet.Answer) bool { return a.Etcd().Holds == nodeapi.HoldsData && a.Etcd().HadQuorum })
+	survivors := answers.Where(func(a fleet.Answer) bool {
+		return a.Etcd().Holds == nodeapi.HoldsData && a.Etcd().HadQuorum && !a.Etcd().Learner
+	})
 	if len(survivors) == 0 || len(answers.Voters()) > 0 {
 		return "", false
 	}
