@@ -96,7 +96,10 @@ func RoleOf(state nodeapi.EtcdState) EtcdRole {
 func New(f *fleet.Fleet, answers fleet.Answers) Report {
 	r := Report{Format: Format, Cluster: f.Name(), Epoch: answers.Epoch(), Notes: notes(f, answers)}
 	// A recovery that never came to life leaves nothing for the nodes to follow.
-	live := answers.Voters().Epoch()
+	live := 0
+	if voters := answers.Voters(); len(voters) > 0 {
+		live = voters[0].Etcd().Epoch
+	}
 	for _, answer := range answers {
 		r.Nodes = append(r.Nodes, newRow(answer, live))
 	}

@@ -45,22 +45,22 @@ func (r Report) Complete() bool {
 // WaitJoined waits until every declared node has joined. If the context ends first, the error
 // names the most fundamental wait, and the report has the rest.
 func WaitJoined(ctx context.Context, f *fleet.Fleet, display Display) (Report, error) {
-	var confirmed Report
+	var round Report
 	last := Watch(ctx, f, display, func(r Report) bool {
 		// The answers are of different ages, and a node may have gone since its last. Only one
 		// round in which all have joined counts.
 		if r.Joined {
-			if round := Get(ctx, f); round.Joined || ctx.Err() == nil {
-				confirmed = round
+			if fresh := Get(ctx, f); fresh.Joined || ctx.Err() == nil {
+				round = fresh
 			}
 		}
-		return confirmed.Joined
+		return round.Joined
 	})
-	if confirmed.Joined || last.Joined && confirmed.Format != 0 {
-		last = confirmed
+	if round.Joined {
+		return round, nil
 	}
-	if confirmed.Joined {
-		return last, nil
+	if last.Joined && round.Nodes != nil {
+		last = round // it is what kept us waiting
 	}
 	return last, gaveUp(ctx, last.waiting())
 }

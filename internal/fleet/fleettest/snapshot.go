@@ -1,0 +1,42 @@
+package fleettest
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+)
+
+// Snapshot returns a small etcd snapshot at a revision, made under the CA with a fingerprint, or
+// under none.
+func Snapshot(t *testing.T, fingerprint string, revision uint64) []byte {
+	t.Helper()
+	// The second entry only mentions the CA's key.
+	entries := map[uint64]mvccpb.KeyValue{revision: {Key: []byte("/registry/configmaps/notes"), Value: []byte(nodeapi.KeyCA)}}
+	if fingerprint != "" {
+		entries[2] = mvccpb.KeyValue{Key: []byte(nodeapi.KeyCA), Value: []byte(fingerprint)}
+	}
+	path := filepath.Join(t.TempDir(), "db")
+	db := must(bolt.Open(path, 0o600, &bolt.Options{NoSync: true}))
+	err := db.Update(func(tx *bolt.Tx) (err error) {
+		keys := must(tx.CreateBucket([]byte("key")))
+		for main, entry := range entries {
+			key := binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, main), '_'), 0)
+			err = errors.Join(err, keys.Put(key, must(entry.Marshal())))
+		}
+		return err
+	})
+	if err = errors.Join(err, db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	content := must(os.ReadFile(path))
+	sum := sha256.Sum256(content)
+	return append(content, sum[:]...)
+}
