@@ -59,22 +59,8 @@ func etcdOptions(ctx context.Context, bin string) (*profiles.Options, error) {
 		gate.Locked = !ok
 		gates.Entries[m[1]] = gate
 	}
-	for _, name := range etcdUnlistedGates {
-		// Whichever value it refuses, the gate is locked to the other; it refuses both if unknown.
-		_, on, errOn := etcd.run(ctx, "--feature-gates="+name+"=true", "--version")
-		_, off, errOff := etcd.run(ctx, "--feature-gates="+name+"=false", "--version")
-		if err := errors.Join(errOn, errOff); err != nil {
-			return nil, err
-		}
-		if _, listed := gates.Entries[name]; !listed && (on || off) {
-			gates.Entries[name] = profiles.Gate{Stage: "deprecated", Default: on && !off, Locked: on != off}
-		}
-	}
-	if len(flags.Entries) <= len(etcdUnlisted) || len(gates.Entries) <= len(etcdUnlistedGates) {
+	if len(flags.Entries) <= len(etcdUnlisted) || len(gates.Entries) == 0 {
 		return nil, fmt.Errorf("the help of %s has changed its form", etcd)
 	}
 	return &profiles.Options{Version: version, Flags: map[string]profiles.Table[profiles.Type]{"etcd": flags}, Gates: gates}, nil
 }
-
-// etcdUnlistedGates are the gates that etcd has deprecated, and so dropped from its help.
-var etcdUnlistedGates = []string{"LeaseCheckpointPersist"}

@@ -65,6 +65,10 @@ func (p program) flagType(ctx context.Context, name, exit string) (profiles.Type
 	case strings.Contains(out, "invalid boolean"), strings.Contains(out, "ParseBool"):
 		return "bool", nil
 	case strings.Contains(out, "URL scheme"):
+		// A list of origins also takes a wildcard.
+		if _, ok, err := p.run(ctx, "--"+name+"=*", exit); err != nil || ok {
+			return "string", err
+		}
 		return "urls", nil
 	}
 	// Each value fits its own type and none that comes later.

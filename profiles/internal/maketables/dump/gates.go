@@ -6,12 +6,14 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"log"
 	"os"
 
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/component-base/featuregate"
 	logs "k8s.io/component-base/logs/api/v1"
+	metrics "k8s.io/component-base/metrics/features"
 	_ "k8s.io/kubernetes/pkg/features"
 )
 
@@ -30,7 +32,7 @@ type dependent interface {
 func main() {
 	all := feature.DefaultMutableFeatureGate
 	// Each component adds these itself.
-	if err := logs.AddFeatureGates(all); err != nil {
+	if err := errors.Join(logs.AddFeatureGates(all), metrics.AddFeatureGates(all)); err != nil {
 		log.Fatal(err)
 	}
 	var needs map[featuregate.Feature][]featuregate.Feature
