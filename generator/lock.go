@@ -47,6 +47,10 @@ type LockedNode struct {
 	Generation int `json:"generation"`
 	// Removed means that the generation is spent: if the name is declared, it gets the next.
 	Removed bool `json:"removed,omitempty"`
+	// Address and Roles are kept until then, so that a node can be removed after it has left the
+	// cluster file.
+	Address netip.Addr `json:"address,omitzero"`
+	Roles   []pki.Role `json:"roles,omitempty"`
 }
 
 type lockFile struct {

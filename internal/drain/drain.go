@@ -128,12 +128,11 @@ func (n Node) Evict(ctx context.Context, waiting func(string)) error {
 		if obstacle == "" {
 			return nil
 		}
-		if obstacle != last && ctx.Err() == nil {
+		if obstacle != last && !fleet.Ended(ctx) {
 			last = obstacle
 			waiting(obstacle)
 		}
 		if !fleet.Pause(ctx, poll) {
-			<-ctx.Done()
 			return fmt.Errorf("draining %s: %w while waiting for %s", n.Name, context.Cause(ctx), last)
 		}
 	}

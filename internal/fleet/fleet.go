@@ -31,6 +31,9 @@ type Node struct {
 	Address netip.Addr
 	// Undeclared marks a node that has left the cluster file, but was not removed from the cluster.
 	Undeclared bool
+	// Removed marks a node that is still declared after its removal. Its generation is the next,
+	// which no config has yet.
+	Removed bool
 }
 
 // Peer returns the node as others call it.

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -37,7 +38,7 @@ func (f *Fleet) Watch(ctx context.Context, nodes []Node) iter.Seq[Answers] {
 			pollers.Go(func() {
 				for {
 					answer := f.ask(ctx, node, false)
-					if ended(ctx) {
+					if Ended(ctx) {
 						return // our own deadline says nothing about the node
 					}
 					mu.Lock()
@@ -73,11 +74,21 @@ func (f *Fleet) Watch(ctx context.Context, nodes []Node) iter.Seq[Answers] {
 	}
 }
 
-// ended also covers the moment between a deadline, which a dial obeys by itself, and the context
-// saying so.
-func ended(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+// Ended reports whether a context has ended. It also covers the moment between a deadline, which a
+// dial obeys by itself, and the context saying so.
+func Ended(ctx context.Context) bool {
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	return ctx.Err() != nil
+}
+
+// Within bounds a wait by a user's timeout, of which zero means never. context.Cause says how it ended.
+func Within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 }
 
 // Pause waits between two tries, and reports whether the context still allows the next.
@@ -86,6 +97,6 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	case <-time.After(d):
-		return !ended(ctx)
+		return !Ended(ctx)
 	}
 }

@@ -124,7 +124,7 @@ func (o *Operator) recover(ctx context.Context, node fleet.Node, answers fleet.A
 	}
 	// Written first: if the node takes the epoch and then goes silent, a second recovery must still
 	// outrank it.
-	if err := o.Lock.SetEpoch(epoch.Count); err != nil {
+	if err := o.Lock.RecordEpoch(epoch.Count); err != nil {
 		return Recovered{}, err
 	}
 	o.say("starting recovery %d on %s", epoch.Count, node)
@@ -160,7 +160,7 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 		o.hand(ctx, signed, keepers.Nodes())
 	}
 
-	ctx, cancel := o.bounded(ctx)
+	ctx, cancel := fleet.Within(ctx, o.Timeout)
 	defer cancel()
 	expected := etcdNodes(answers).Where(canJoin).Nodes()
 	said := map[string]string{}
@@ -172,7 +172,7 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 			gist, line := "votes", a.Node.Name+" votes in the new cluster"
 			if a.Votes() && a.Etcd().Cluster == epoch.Cluster {
 				voters = append(voters, a.Node)
-			} else if ctx.Err() != nil {
+			} else if fleet.Ended(ctx) {
 				continue
 			} else {
 				wait := a.Wait()
@@ -189,11 +189,10 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 		}
 		if len(voters) > 0 && len(voters) == len(expected) {
 			return Recovered{Epoch: epoch, Voters: expected, Missing: etcdNodes(answers).Where(func(a fleet.Answer) bool {
-				return !canJoin(a) && !a.Node.Undeclared
+				return !canJoin(a) && !a.Node.Undeclared && !a.Node.Removed
 			}).Nodes()}, nil
 		}
 		if !fleet.Pause(ctx, retryPause) {
-			<-ctx.Done()
 			return Recovered{}, fmt.Errorf("%w: %s; the nodes carry on by themselves, and `rekindle wait` follows them", context.Cause(ctx), pending)
 		}
 	}

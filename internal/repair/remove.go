@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/drain"
@@ -20,17 +21,40 @@ const removalTimeout = 20 * time.Second
 // removal is one run of Remove.
 type removal struct {
 	*Operator
-	target    fleet.Answer
-	tombstone plan.Tombstone
-	request   nodeapi.Removal
+	target  fleet.Answer
+	request nodeapi.Removal
 	// others are the other etcd and control-plane nodes, and voters those that can do the removal.
 	others, voters fleet.Answers
 	node           drain.Node
 }
 
+// Removed describes a node that is no longer in the cluster.
+type Removed struct {
+	Name string
+	// Declared is true while the cluster file still has it.
+	Declared bool
+	// Earlier is true if an earlier run had finished the job.
+	Earlier bool
+}
+
 // Remove retires a node, dead or alive: it drains it, takes it out of etcd and Kubernetes, and
 // leaves a tombstone for its identity.
-func (o *Operator) Remove(ctx context.Context, node fleet.Node) error {
+func (o *Operator) Remove(ctx context.Context, name string) (Removed, error) {
+	node, err := o.Fleet.Node(name)
+	if err != nil {
+		name = strings.ToLower(name)
+		if slices.ContainsFunc(o.Lock.Tombstones(), func(t plan.Tombstone) bool { return t.Name == name }) {
+			return Removed{Name: name, Earlier: true}, nil
+		}
+		return Removed{}, err
+	}
+	if !node.Removed {
+		err = o.remove(ctx, node)
+	}
+	return Removed{Name: node.Name, Declared: !node.Undeclared, Earlier: node.Removed}, err
+}
+
+func (o *Operator) remove(ctx context.Context, node fleet.Node) error {
 	r, err := o.prepareRemoval(ctx, node)
 	if err != nil {
 		return err
@@ -59,7 +83,7 @@ func (o *Operator) Remove(ctx context.Context, node fleet.Node) error {
 		return unfinished(node, err)
 	}
 	// Last, since the lock file may be all that still knows the node.
-	if err := o.Lock.AddTombstone(r.tombstone); err != nil {
+	if err := o.Lock.RecordRemoval(node.Name, node.Generation); err != nil {
 		return unfinished(node, err)
 	}
 	return nil
@@ -72,7 +96,8 @@ func unfinished(node fleet.Node, err error) error {
 // prepareRemoval makes every check that can be made without changing anything.
 func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*removal, error) {
 	for _, role := range []pki.Role{pki.ControlPlane, pki.Etcd} {
-		if node.Has(role) && len(o.Fleet.With(role)) == 1 {
+		others := o.Fleet.Where(func(n fleet.Node) bool { return n.Has(role) && !n.Removed && n.Name != node.Name })
+		if node.Has(role) && len(others) == 0 {
 			return nil, fmt.Errorf("%s is the last %s node; add another first, and wait until it has joined", node, role)
 		}
 	}
@@ -81,8 +106,7 @@ func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*remova
 	}))
 	r := &removal{
 		Operator: o, target: answers.Of(node),
-		tombstone: plan.Tombstone{Name: node.Name, Generation: node.Generation},
-		others:    answers.Where(func(a fleet.Answer) bool { return a.Node.Name != node.Name }),
+		others: answers.Where(func(a fleet.Answer) bool { return a.Node.Name != node.Name }),
 	}
 	if r.target.Answered() && r.target.Status.Generation > node.Generation {
 		return nil, fmt.Errorf("%s runs generation %d of its identity, and the lock file knows only %d; get the newest lock file", node, r.target.Status.Generation, node.Generation)
@@ -96,7 +120,7 @@ func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*remova
 	}
 
 	var err error
-	if r.request.Tombstone, err = plan.Sign(o.Fleet.Root, r.tombstone); err != nil {
+	if r.request.Tombstone, err = plan.Sign(o.Fleet.Root, plan.Tombstone{Name: node.Name, Generation: node.Generation}); err != nil {
 		return nil, err
 	}
 	// An address that has passed to another node must not be used to find a member.
@@ -137,7 +161,7 @@ func (r *removal) ask(ctx context.Context) error {
 }
 
 func (r *removal) drain(ctx context.Context) error {
-	ctx, cancel := r.bounded(ctx)
+	ctx, cancel := fleet.Within(ctx, r.Timeout)
 	defer cancel()
 	r.say("draining %s", r.node.Name)
 	if err := r.node.Cordon(ctx); err != nil {

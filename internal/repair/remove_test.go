@@ -20,7 +20,7 @@ func TestRemoveDrainsFirstAndCanBeRepeated(t *testing.T) {
 	k.AddPod("static", "Node").Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "1"}
 	k.AddPod("done", "Job").Status.Phase = corev1.PodSucceeded
 
-	b.expect(b.Remove(b.ctx, b.node("cp-1")), "")
+	b.expect(b.remove(b.ctx, b.node("cp-1")), "")
 	b.expectSaid("its pods (2)", "No controller will bring back shop/debug", "0 of them can then fail", "Remove cp-1?")
 	b.expectCalls("cordon cp-1", "evict web", "evict debug", "cp-2 remove", "cp-2 tombstone", "cp-3 tombstone", "cp-1 tombstone", "delete cp-1")
 	if want := []plan.Tombstone{{Name: "cp-1", Generation: 1}}; !slices.Equal(b.tombstones, want) {
@@ -28,7 +28,7 @@ func TestRemoveDrainsFirstAndCanBeRepeated(t *testing.T) {
 	}
 
 	b.Change(b.Machine("cp-1").PowerOff)
-	b.expect(b.Remove(b.ctx, b.node("cp-1")), "")
+	b.expect(b.remove(b.ctx, b.node("cp-1")), "")
 	b.expectCalls("cp-2 remove", "cp-2 tombstone", "cp-3 tombstone")
 }
 
@@ -53,7 +53,7 @@ func TestRemoveRefusesAndChangesNothing(t *testing.T) {
 			b := newBench(t, test.nodes...)
 			b.Kubernetes.AddNode(test.remove, corev1.ConditionTrue)
 			test.arrange(b)
-			b.expect(b.Remove(b.ctx, b.node(test.remove)), test.want)
+			b.expect(b.remove(b.ctx, b.node(test.remove)), test.want)
 			b.expectCalls()
 			if len(b.tombstones) > 0 {
 				t.Errorf("the lock has %v", b.tombstones)
@@ -70,7 +70,7 @@ func TestRemoveNamesTheBudgetAndLiftsOnlyItsOwnCordon(t *testing.T) {
 		b.Kubernetes.AddPod("db", "StatefulSet")
 		b.Kubernetes.Budgets = map[string]string{"db": "keep-db"}
 		b.interruptAt = "keep-db"
-		b.expect(b.Remove(b.ctx, b.node("w-1")), "pod shop/db: The disruption budget keep-db")
+		b.expect(b.remove(b.ctx, b.node("w-1")), "pod shop/db: The disruption budget keep-db")
 		b.expectCalls(calls...)
 	}
 }
@@ -97,7 +97,7 @@ func TestRemoveWaitsForPodsOnlyOnALiveMachine(t *testing.T) {
 				b.Machine("w-1").PowerOff()
 			}
 			b.interruptAt = "waiting for"
-			b.expect(b.Remove(b.ctx, b.node("w-1")), test.want)
+			b.expect(b.remove(b.ctx, b.node("w-1")), test.want)
 		})
 	}
 }
@@ -106,18 +106,18 @@ func TestRemoveKeepsTheCordonOnlyInDoubt(t *testing.T) {
 	b := newBench(t, "cp-1", "w-1")
 	b.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
 	b.failRoute("cp-1", nodeapi.RouteRemove, 1, 1, nodeapi.CodeFailed)
-	b.expect(b.Remove(b.ctx, b.node("w-1")), "run `rekindle remove w-1` again")
+	b.expect(b.remove(b.ctx, b.node("w-1")), "run `rekindle remove w-1` again")
 	b.expectCalls("cordon w-1")
 
 	b.Change(func() { b.failRoute("cp-1", nodeapi.RouteRemove, 1, 1, nodeapi.CodeRefused) })
-	b.expect(b.Remove(b.ctx, b.node("w-1")), "w-1 stays in the cluster")
+	b.expect(b.remove(b.ctx, b.node("w-1")), "w-1 stays in the cluster")
 	b.expectCalls("uncordon w-1")
 }
 
 func TestRemoveDoesNotNameAnAddressThatAnotherNodeTookOver(t *testing.T) {
 	b := newBench(t, "cp-1", "cp-2", "cp-3")
 	b.Machine("cp-3").RunConfigOf("cp-4")
-	b.expect(b.Remove(b.ctx, b.node("cp-3")), "")
+	b.expect(b.remove(b.ctx, b.node("cp-3")), "")
 	b.expectCalls("cp-1 remove", "cp-1 tombstone", "cp-2 tombstone")
 	if peer := b.Machine("cp-1").Removals[0].Peer; peer != (plan.Peer{}) {
 		t.Errorf("the removal names %s", peer)

@@ -17,12 +17,12 @@ import (
 
 const retryPause = 250 * time.Millisecond
 
-// Lock is what the lock file remembers of repairs. Its setters write the file.
+// Lock is what the lock file remembers of repairs. What it records is written at once.
 type Lock interface {
 	Epoch() int
-	SetEpoch(count int) error
+	RecordEpoch(count int) error
 	Tombstones() []plan.Tombstone
-	AddTombstone(plan.Tombstone) error
+	RecordRemoval(name string, generation int) error
 }
 
 // Operator repairs one cluster.
@@ -41,16 +41,9 @@ func (o *Operator) say(format string, args ...any) {
 	fmt.Fprintf(o.Progress, format+"\n", args...)
 }
 
-func (o *Operator) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if o.Timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeoutCause(ctx, o.Timeout, fmt.Errorf("timed out after %s", o.Timeout))
-}
-
 // persist repeats a call that is safe to repeat, until it works, a node refuses it or time is up.
 func (o *Operator) persist(ctx context.Context, doing string, call func(context.Context) error) error {
-	ctx, cancel := o.bounded(ctx)
+	ctx, cancel := fleet.Within(ctx, o.Timeout)
 	defer cancel()
 	var last error
 	for {
@@ -61,14 +54,13 @@ func (o *Operator) persist(ctx context.Context, doing string, call func(context.
 		if final(err) {
 			return fmt.Errorf("%s: %w", doing, err)
 		}
-		if ctx.Err() == nil || last == nil {
+		if !fleet.Ended(ctx) || last == nil {
 			if last == nil || last.Error() != err.Error() {
 				o.say("%s: %v; trying again", doing, err)
 			}
 			last = err
 		}
 		if !fleet.Pause(ctx, retryPause) {
-			<-ctx.Done()
 			return fmt.Errorf("%s: %w; the last error was: %w", doing, context.Cause(ctx), last)
 		}
 	}

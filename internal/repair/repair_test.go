@@ -52,13 +52,13 @@ func (b *bench) Write(line []byte) (int, error) {
 func (b *bench) Epoch() int                   { return b.epoch }
 func (b *bench) Tombstones() []plan.Tombstone { return b.tombstones }
 
-func (b *bench) SetEpoch(count int) error {
+func (b *bench) RecordEpoch(count int) error {
 	b.epoch = count
 	return b.lockError
 }
 
-func (b *bench) AddTombstone(tombstone plan.Tombstone) error {
-	b.tombstones = append(b.tombstones, tombstone)
+func (b *bench) RecordRemoval(name string, generation int) error {
+	b.tombstones = append(b.tombstones, plan.Tombstone{Name: name, Generation: generation})
 	return b.lockError
 }
 

@@ -35,7 +35,7 @@ func (o *Operator) Reset(ctx context.Context, node fleet.Node) (nodeapi.Aside, e
 	if err := mayReset(node, o.Fleet.Survey(ctx, answers.Where(fleet.Answer.Answered).Nodes())); err != nil {
 		return nodeapi.Aside{}, err
 	}
-	ctx, cancel := o.bounded(ctx)
+	ctx, cancel := fleet.Within(ctx, o.Timeout)
 	defer cancel()
 	aside, err := o.Fleet.Client(node).Reset(ctx)
 	return aside, fleet.Explain(node, err)

@@ -15,8 +15,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
+// etcdNodes leaves out a silent one that has left the cluster file: it may never have been booted.
 func etcdNodes(answers fleet.Answers) fleet.Answers {
-	return answers.Where(func(a fleet.Answer) bool { return a.Node.Has(pki.Etcd) })
+	return answers.Where(func(a fleet.Answer) bool { return a.Node.Has(pki.Etcd) && (a.Answered() || !a.Node.Undeclared) })
 }
 
 // canJoin reports whether a node will follow a new epoch without more being done to it.

@@ -23,9 +23,11 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 		if len(rivals) > 0 {
 			notes = append(notes, fmt.Sprintf("there are two etcd clusters, one on %s and one on %s; run `rekindle reset` on the nodes of the one to give up, or reimage them", fleet.Names(voters), fleet.Names(rivals)))
 		}
-	}
-	for _, node := range f.Where(func(n fleet.Node) bool { return n.Undeclared }) {
-		notes = append(notes, fmt.Sprintf("%s has left the cluster file but not the cluster; run `rekindle remove %[1]s`", node.Name))
+		for _, member := range live.Members {
+			if node, err := f.Node(member.Name); err == nil && node.Undeclared {
+				notes = append(notes, fmt.Sprintf("%s has left the cluster file, and still counts towards etcd's quorum; run `rekindle remove %[1]s`", node))
+			}
+		}
 	}
 	return notes
 }

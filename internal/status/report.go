@@ -112,6 +112,9 @@ func newRow(a fleet.Answer, liveEpoch int) Row {
 		Name: a.Node.Name, Address: a.Node.Address, Roles: a.Node.Roles,
 		Reach: a.Reach, Wait: a.Wait(), EtcdRole: RoleOf(a.Etcd()),
 	}
+	if a.Node.Removed && a.Reach != fleet.Asking {
+		row.Wait = nodeapi.Wait{For: "nothing: it was removed", Remedy: "delete it from the cluster file, or run `rekindle generate` and reimage it"}
+	}
 	if !a.Answered() {
 		return row
 	}
@@ -130,11 +133,13 @@ func newRow(a fleet.Answer, liveEpoch int) Row {
 	// A node judges itself by what it last saw. These are the cases in which we know better.
 	overrule := func(step nodeapi.StepName, wait nodeapi.Wait) { row.Joined, row.Step, row.Wait = false, step, wait }
 	switch {
+	case a.Node.Removed:
+		overrule(nodeapi.StepRemoved, row.Wait)
 	case a.Status.Generation < a.Node.Generation:
 		overrule(nodeapi.StepRemoved, nodeapi.Wait{
 			For:    "its new config",
 			Error:  fmt.Sprintf("the machine runs generation %d of its identity, which was removed", a.Status.Generation),
-			Remedy: "run `rekindle generate`, and reimage the machine with the new config",
+			Remedy: "reimage the machine with the config that `rekindle generate` last wrote",
 		})
 	case !row.Joined:
 	case a.Status.Has(pki.Etcd) && !a.Votes():

@@ -53,7 +53,7 @@ test: 2 of 5 nodes joined
 		Joined bool
 		Nodes  []struct{ Name, Reach, EtcdRole string }
 	}
-	if err := errors.Join(report.WriteJSON(&out), json.Unmarshal([]byte(out.String()), &decoded)); err != nil {
+	if err := errors.Join(json.NewEncoder(&out).Encode(report), json.Unmarshal([]byte(out.String()), &decoded)); err != nil {
 		t.Fatal(err)
 	}
 	if decoded.Format != 1 || decoded.Joined || decoded.Nodes[0].EtcdRole != "leader" || decoded.Nodes[2].Reach != "off" {
@@ -86,9 +86,9 @@ func TestWhatNoNodeSeesAlone(t *testing.T) {
 			arrange: func(c *fleettest.Cluster) { c.Machine("cp-3").Status.Etcd.Cluster = "another" },
 			want:    "two etcd clusters",
 		},
-		"a node was only deleted from the file": {
-			arrange: func(c *fleettest.Cluster) { c.Fleet.Nodes[3].Undeclared = true },
-			want:    "run `rekindle remove w-1`\ntest: 3 of 3",
+		"a member was only deleted from the file": {
+			arrange: func(c *fleettest.Cluster) { c.Fleet.Nodes[2].Undeclared = true },
+			want:    "run `rekindle remove cp-3`\ntest: 3 of 3",
 		},
 		"a machine runs its removed identity": {
 			arrange: func(c *fleettest.Cluster) { c.Fleet.Nodes[3].Generation = 2 },

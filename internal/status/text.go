@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -11,14 +10,6 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/fleet"
 )
-
-// WriteJSON writes the report for a program.
-func (r Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
-}
 
 // WriteText writes the table, and below it the errors, remedies and warnings.
 func (r Report) WriteText(w io.Writer) error {

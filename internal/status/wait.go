@@ -50,7 +50,7 @@ func WaitJoined(ctx context.Context, f *fleet.Fleet, display Display) (Report, e
 		// The answers are of different ages, and a node may have gone since its last. Only one
 		// round in which all have joined counts.
 		if r.Joined {
-			if fresh := Get(ctx, f); fresh.Joined || ctx.Err() == nil {
+			if fresh := Get(ctx, f); fresh.Joined || !fleet.Ended(ctx) {
 				round = fresh
 			}
 		}
@@ -78,7 +78,7 @@ func WaitAPI(ctx context.Context, f *fleet.Fleet, display Display) (Report, erro
 			if served = err == nil; served {
 				break
 			}
-			if ctx.Err() == nil || failures[row.Name] == nil {
+			if !fleet.Ended(ctx) || failures[row.Name] == nil {
 				failures[row.Name] = err
 			}
 		}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/repair"
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
+)
+
+// openFleet opens the cluster for a command that calls its nodes.
+func (g *globals) openFleet() (*fleet.Fleet, error) {
+	w, err := workspace.Open(g.file)
+	if err != nil {
+		return nil, err
+	}
+	return w.Fleet()
+}
+
+// repairFlags are those of the commands that destroy something.
+type repairFlags struct {
+	yes     bool
+	timeout time.Duration
+}
+
+func (r *repairFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().DurationVar(&r.timeout, "timeout", 10*time.Minute, "how long each step may take; 0 never gives up")
+}
+
+func (r *repairFlags) open(cmd *cobra.Command, g *globals) (*repair.Operator, error) {
+	if err := checkTimeout(r.timeout); err != nil {
+		return nil, err
+	}
+	w, err := workspace.Open(g.file)
+	if err != nil {
+		return nil, err
+	}
+	f, err := w.Fleet()
+	if err != nil {
+		return nil, err
+	}
+	return &repair.Operator{Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, Confirm: func(question string) error {
+		if r.yes {
+			return nil
+		}
+		return confirm(cmd, question)
+	}}, nil
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout < 0 {
+		return usageError{errors.New("--timeout cannot be negative")}
+	}
+	return nil
+}
+
+// confirm returns an error unless the user answers yes.
+func confirm(cmd *cobra.Command, question string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
+	// A read cannot be cancelled, so an interrupt leaves it behind.
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // an error leaves no yes
+		answered <- line
+	}()
+	select {
+	case <-cmd.Context().Done():
+		fmt.Fprintln(cmd.ErrOrStderr())
+		return fmt.Errorf("%w; nothing was changed", context.Cause(cmd.Context()))
+	case line := <-answered:
+		switch answer := strings.ToLower(strings.TrimSpace(line)); {
+		case answer == "y" || answer == "yes":
+			return nil
+		case line == "":
+			fmt.Fprintln(cmd.ErrOrStderr())
+			return errors.New("there was no answer, so nothing was changed; pass --yes to go ahead without being asked")
+		default:
+			return errors.New("nothing was changed")
+		}
+	}
+}

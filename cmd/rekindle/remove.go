@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func newRemoveCommand(g *globals) *cobra.Command {
+	var flags repairFlags
+	cmd := &cobra.Command{
+		Use:   "remove NODE",
+		Short: "Drain a node and take it out of the cluster for good",
+		Long: `Drain a node within its pods' disruption budgets, take it out of etcd, delete its Node and leave a
+tombstone, so that its present config can never join again.
+
+It works for a dead machine, and for a name that is already deleted from the cluster file. It
+refuses to break quorum, and can be repeated. To repair a machine, reimage it instead.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: g.completeNodes,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			operator, err := flags.open(cmd, g)
+			if err != nil {
+				return err
+			}
+			defer operator.Fleet.Close()
+			removed, err := operator.Remove(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			if removed.Earlier {
+				fmt.Fprintf(out, "%s was already removed.\n", removed.Name)
+			} else {
+				fmt.Fprintf(out, "%s is removed. Commit the lock file.\n", removed.Name)
+			}
+			if removed.Declared {
+				fmt.Fprintf(out, "Next, delete it from %s and run `rekindle generate`. If you keep it there, generate gives it a new identity to be reimaged with.\n", g.file)
+			}
+			return nil
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/internal/status"
+)
+
+func newStatusCommand(g *globals) *cobra.Command {
+	var asJSON, watch bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show each node's step, its etcd role and what it is waiting for",
+		Long: `Ask every declared node how it is. This works while Kubernetes does not.
+
+The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asJSON && watch {
+				return usageError{errors.New("--json prints one report, so it does not go with --watch")}
+			}
+			f, err := g.openFleet()
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			ctx, out := cmd.Context(), cmd.OutOrStdout()
+			if watch || !asJSON && status.IsTerminal(out) {
+				return status.Watch(ctx, f, status.NewDisplay(out), func(r status.Report) bool { return !watch && r.Complete() }).WriteText(out)
+			}
+			report := status.Get(ctx, f)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return printReport(cmd, report, asJSON)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep the table up to date until interrupted")
+	return cmd
+}
+
+func printReport(cmd *cobra.Command, report status.Report, asJSON bool) error {
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), report)
+	}
+	return report.WriteText(cmd.OutOrStdout())
+}
