@@ -31,6 +31,9 @@ func (l *loader) nodes(defaultsValue, list *spec.Value) []*entry {
 		l.Error(list.Pos, "the cluster has no nodes", "add at least one, with the role control-plane")
 	}
 	defaults := l.entry(cmp.Or(defaultsValue, &spec.Value{Kind: spec.Map}))
+	if defaults.value.Refused {
+		return nil // whatever a node lacks may be meant to come from there
+	}
 	values := items(list)
 	if len(values)*countValues(defaults.value) > MaxTotalValues {
 		l.Error(defaults.Pos, fmt.Sprintf("the defaults of all nodes together hold more than the limit of %d values", MaxTotalValues), "shorten the defaults")
@@ -44,7 +47,7 @@ func (l *loader) nodes(defaultsValue, list *spec.Value) []*entry {
 		rolesKnown = rolesKnown && len(entries[i].Roles) > 0
 	}
 	assignEtcd(entries)
-	if rolesKnown && !defaults.value.Refused {
+	if rolesKnown {
 		l.checkRoles(entries, list.Pos)
 	}
 	total, shared := 0, textSize(defaults.value)

@@ -79,6 +79,11 @@ func reportSyntax(file string, text []byte, err error, findings *spec.Findings) 
 	if syntax.Mark.Line > 0 {
 		pos.Line, pos.Column = syntax.Mark.Line, max(syntax.Mark.Column, 1)
 	}
+	if at := bytes.Index(append([]byte("\n"), text...), []byte("\n<<<<<<< ")); at >= 0 {
+		pos.Line, pos.Column = bytes.Count(text[:at], []byte("\n"))+1, 1
+		findings.Error(pos, "the file holds the markers of a merge conflict", "resolve the conflict")
+		return
+	}
 	line := lineAt(text, pos.Line)
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t-"))]
 	switch message := syntax.Message; {
@@ -89,8 +94,6 @@ func reportSyntax(file string, text []byte, err error, findings *spec.Findings) 
 		findings.Error(pos, "the line is indented with a tab", "indent with spaces, as YAML requires")
 	case strings.Contains(message, "unknown anchor"):
 		findings.Error(pos, "the alias names no anchor above it", "define the anchor first, or put quotes round a value that starts with *")
-	case strings.HasPrefix(line, "<<<<<<<"), bytes.Contains(text, []byte("\n=======\n")) && bytes.Contains(text, []byte("\n>>>>>>> ")):
-		findings.Error(pos, "the file holds the markers of a merge conflict", "resolve the conflict")
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line != pos.Line:
 		findings.Error(pos, fmt.Sprintf("this is not YAML: %s %s that starts on line %d", message, syntax.ContextMsg, syntax.ContextMark.Line), syntaxRemedy)
 	default:

@@ -1,0 +1,109 @@
+# Every key. Paths are relative to this file.
+apiVersion: rekindle/v1
+kind: Cluster
+name: prod
+
+secrets:
+  recipients: []                      # age public keys; the private one comes from REKINDLE_AGE_KEY
+
+pki:
+  certLifetime: 8760h                 # component certificates; nodes renew them
+
+kubernetes:
+  version: 1.34.3                     # also v1.34.3, or 1.34 for Rekindle's choice of patch release
+  featureGates: {UserNamespacesSupport: true}
+  cloudProvider: none                 # external: a cloud controller from `manifests` initialises nodes
+  metrics: false                      # true: component metrics are served on the node's address
+  apiServer:
+    args: {audit-log-maxage: 30}      # a map, or a list of name=value with or without dashes
+  controllerManager:
+    args: [--terminated-pod-gc-threshold=1000]
+  scheduler: {args: {v: 1}}
+  kubeProxy: {enabled: true, args: {}}
+
+etcd:
+  args: {quota-backend-bytes: 8589934592}
+  snapshots: {every: 6h, keep: 8, dir: /var/lib/rekindle/snapshots}
+
+api:
+  endpoint: k8s.example.com:6443      # what kubeconfigs name; defaults to a control-plane node
+  sans: [k8s.internal.example.com]
+
+network:
+  pods: [10.244.0.0/16, "fd00:10:244::/56"]
+  services: [10.96.0.0/16, "fd00:10:96::/112"]
+  nodePrefix: {ipv4: 24, ipv6: 64}
+  dnsDomain: cluster.local
+  cni: builtin                        # or none
+
+artifacts:
+  url: http://192.0.2.1:8080/artifacts
+
+registries:
+  docker.io: {mirrors: ["https://mirror.example.com"]}
+  registry.example.com: {username: puller, password: "env:REGISTRY_PASSWORD"}   # or file:PATH
+
+proxy:
+  http: http://proxy.example.com:3128
+  https: http://proxy.example.com:3128
+  noProxy: [.example.com]             # only containerd and downloads use the proxy
+
+manifests: [manifests/*.yaml]         # files or globs, applied once per content
+
+defaults:
+  os: flatcar
+  osVersion: stable
+  arch: amd64
+  platform: metal
+  gateway: [192.0.2.1, "2001:db8::1"]
+  dns: [192.0.2.1]
+  ntp: [192.0.2.1]
+  sshKeys: []                         # for people; Rekindle never uses SSH
+  trustedCAs: []                      # paths or PEM
+  kubelet: {args: {}, config: {maxPods: 200}}
+  containerd: |
+    [debug]
+    level = "info"
+  sysctls: {fs.inotify.max_user_instances: 1024}
+  files:
+    - {path: /etc/motd, mode: "0644", content: "Managed by Rekindle\n"}
+    - {path: /etc/issue, roles: [control-plane], source: files/issue}
+  units:
+    - name: hello.service
+      enabled: true
+      content: |
+        [Service]
+        Type=oneshot
+        ExecStart=/usr/bin/echo hello
+        [Install]
+        WantedBy=multi-user.target
+  butane:                             # merged last on Ignition systems
+    storage:
+      directories: [{path: /var/lib/data}]
+  cloudConfig:                        # merged last on cloud-init systems
+    timezone: Etc/UTC
+
+nodes:
+  - name: cp-1
+    roles: [control-plane, etcd]
+    address: [192.0.2.11/24, "2001:db8::11/64"]
+    mac: "52:54:00:00:00:11"
+  - name: cp-2
+    roles: [control-plane, etcd]
+    os: rocky
+    osVersion: "9"
+    address: [192.0.2.12/24, "2001:db8::12/64"]
+    mac: "52:54:00:00:00:12"
+    mtu: 1500
+  - name: etcd-1
+    roles: [etcd]
+    os: fedora-coreos
+    address: [192.0.2.13/24, "2001:db8::13/64"]
+    interface: eno1
+  - name: gpu-1.rack2.example.com
+    os: ubuntu
+    osVersion: "24.04"
+    arch: arm64
+    address: [192.0.2.21, "2001:db8::21"]   # from DHCP reservations
+    labels: {example.com/gpu: "true"}
+    taints: ["example.com/gpu=true:NoSchedule"]

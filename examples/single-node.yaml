@@ -1,0 +1,10 @@
+# One machine that does everything, at the address that DHCP reserves for it.
+apiVersion: rekindle/v1
+kind: Cluster
+name: solo
+kubernetes:
+  version: "1.34"
+artifacts:
+  url: http://192.0.2.1:8080/artifacts
+nodes:
+  - {name: solo, roles: [control-plane, worker], address: 192.0.2.11, os: debian}

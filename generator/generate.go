@@ -1,0 +1,187 @@
+package generator
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/encode"
+	"github.com/rekindle-k8s/rekindle/generator/internal/planner"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+const butaneFile = "config.bu"
+
+// Inputs are what Generate needs beside the cluster file.
+type Inputs struct {
+	Secrets *pki.Secrets
+	// Lock is the one that the last run returned, or zero for the first.
+	Lock Lock
+	// Firstboot returns the firstboot binary for Linux on an architecture, such as amd64.
+	Firstboot func(arch string) ([]byte, error)
+	// Version is recorded in the lock. It reaches no config.
+	Version string
+	// Butane adds the Butane source of each Ignition config.
+	Butane bool
+}
+
+// Output is all that Generate made.
+type Output struct {
+	// Files holds nodes/NAME/FILE and artifacts/sha256/DIGEST. Configs hold secrets.
+	Files map[string][]byte
+	Index Index
+	// Lock must be saved before any config is used, or a serial could come to name two plans.
+	Lock Lock
+}
+
+// Generate makes every node's config. It reads the registries' passwords from where the cluster
+// file says they are. An error that has a place in the cluster file is of type Findings.
+func Generate(c *Cluster, in Inputs) (*Output, error) {
+	if in.Secrets == nil || in.Firstboot == nil {
+		return nil, errors.New("generating needs the secrets and firstboot")
+	}
+	if err := in.Lock.Check(c, in.Secrets); err != nil {
+		return nil, err
+	}
+	cluster, found := c.file.WithPasswords()
+	in.Lock.checkEtcd(cluster.NodesWith(spec.EtcdMember), &found)
+	if found.HasErrors() {
+		return nil, export(found)
+	}
+	root, err := in.Secrets.Root()
+	if err != nil {
+		return nil, fmt.Errorf("opening the root key: %w", err)
+	}
+
+	out := &Output{Files: map[string][]byte{}}
+	firstboot := map[spec.Arch]string{}
+	for _, n := range cluster.Nodes {
+		if firstboot[n.Arch] != "" {
+			continue
+		}
+		binary, err := in.Firstboot(string(n.Arch))
+		if err != nil {
+			return nil, err
+		}
+		firstboot[n.Arch] = digest(binary)
+		out.Files[artifactPath(firstboot[n.Arch])] = binary
+	}
+	p, err := planner.New(cluster, planner.Inputs{Secrets: in.Secrets, Firstboot: firstboot, Digests: in.Lock.Artifacts})
+	if err != nil {
+		return nil, fmt.Errorf("planning the cluster: %w", err)
+	}
+	configs, err := (&run{in: in, root: root, planner: p}).all(cluster.Nodes)
+	if err != nil {
+		return nil, err
+	}
+
+	for _, config := range configs {
+		for name, data := range config.files {
+			out.Files[config.path(name)] = data
+		}
+	}
+	out.Lock = nextLock(in.Lock, configs, firstboot)
+	out.Lock.Cluster, out.Lock.CA, out.Lock.Rekindle = cluster.Name, root.Fingerprint(), in.Version
+	out.Index = newIndex(c, out.Lock, configs)
+	return out, nil
+}
+
+// run holds what all nodes share in one Generate.
+type run struct {
+	in      Inputs
+	root    *pki.Root
+	planner *planner.Planner
+}
+
+// config is one node's part of the output.
+type config struct {
+	node      *spec.Node
+	locked    LockedNode
+	files     map[string][]byte
+	downloads []plan.Artifact
+}
+
+func (c config) path(file string) string { return path.Join("nodes", c.node.Name, file) }
+
+// all returns the configs sorted by name. Of several errors it returns the first in that order, so
+// that a failure too is the same on every run.
+func (r *run) all(nodes []*spec.Node) ([]config, error) {
+	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b *spec.Node) int { return strings.Compare(a.Name, b.Name) })
+	configs, errs := make([]config, len(nodes)), make([]error, len(nodes))
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, n := range nodes {
+		workers.Go(func() error {
+			configs[i], errs[i] = r.one(n)
+			return errs[i]
+		})
+	}
+	if workers.Wait() != nil {
+		i := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+		return nil, fmt.Errorf("%s: making the config of %s: %w", nodes[i].Pos, nodes[i].Name, errs[i])
+	}
+	return configs, nil
+}
+
+func (r *run) one(n *spec.Node) (config, error) {
+	before := r.in.Lock.Nodes[n.Name]
+	planned, err := r.planner.Node(n, before.nextGeneration())
+	if err != nil {
+		return config{}, err
+	}
+	hash, err := planned.Plan.Hash(planned.Firstboot)
+	if err != nil {
+		return config{}, err
+	}
+	c := config{node: n, locked: before.withPlan(hash), downloads: planned.Plan.Artifacts}
+	sealed, err := plan.Seal(r.root, planned.Plan, c.locked.Serial, planned.Firstboot)
+	if err != nil {
+		return config{}, err
+	}
+	input := encode.Input{Plan: planned.Plan, Secrets: planned.Secrets, Envelope: sealed}
+	if c.files, err = encode.Config(input); err != nil {
+		return config{}, err
+	}
+	if r.in.Butane && n.OS.UsesIgnition() {
+		c.files[butaneFile], err = encode.Butane(input)
+	}
+	return c, err
+}
+
+func nextLock(before Lock, configs []config, firstboot map[spec.Arch]string) Lock {
+	lock := before.clone()
+	clear(lock.Etcd)
+	clear(lock.Firstboot)
+	for arch, sum := range firstboot {
+		lock.Firstboot[string(arch)] = sum
+	}
+	// A name that is no longer declared keeps its history, for `remove`, but has no plan.
+	for name, n := range before.Nodes {
+		n.Plan = ""
+		lock.Nodes[name] = n
+	}
+	for _, c := range configs {
+		c.locked.Address, c.locked.Roles = c.node.IP(), viewOf(c.node).Roles
+		lock.Nodes[c.node.Name] = c.locked
+		if c.node.Has(spec.EtcdMember) {
+			lock.Etcd[c.node.Name] = c.node.IP()
+		}
+	}
+	return lock
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+func artifactPath(digest string) string { return "artifacts/sha256/" + digest }

@@ -1,0 +1,170 @@
+// Package output writes what the generator made to a folder. It replaces only what an earlier run
+// wrote there, and never takes an artifact away, since configs already handed out still name it.
+package output
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+)
+
+const (
+	indexName   = "index.json"
+	nodesName   = "nodes"
+	stagePrefix = ".rekindle-staging-"
+)
+
+// Write puts out in dir. It calls record once all is on disk and only renames remain, and changes
+// no earlier config if that fails. So no config ever exists whose serial was not recorded.
+func Write(dir string, out *generator.Output, record func() error) error {
+	index, err := json.MarshalIndent(out.Index, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encoding the index: %w", err)
+	}
+	if err := checkOurs(dir, out.Index); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("making the output folder: %w", err)
+	}
+	stage, err := os.MkdirTemp(dir, stagePrefix)
+	if err != nil {
+		return fmt.Errorf("writing to the output folder: %w", err)
+	}
+	defer removeStages(dir)
+
+	// Configs hold CA keys, and the folder may be anywhere in a work tree.
+	if err := atomicfile.Create(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	for name, data := range out.Files {
+		if strings.HasPrefix(name, nodesName+"/") {
+			err = writeStaged(filepath.Join(stage, filepath.FromSlash(name)), data)
+		} else {
+			err = addArtifact(filepath.Join(dir, filepath.FromSlash(name)), data)
+		}
+		if err != nil {
+			return fmt.Errorf("writing the output: %w", err)
+		}
+	}
+	if err := record(); err != nil {
+		return err
+	}
+	// The index goes first: it is what marks the folder as ours, should this run be cut short.
+	if err := atomicfile.Replace(filepath.Join(dir, indexName), append(index, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := swap(filepath.Join(stage, nodesName), filepath.Join(dir, nodesName)); err != nil {
+		return fmt.Errorf("replacing the configs: %w", err)
+	}
+	return nil
+}
+
+func writeStaged(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// addArtifact leaves a sound artifact as it is, with whatever mode its web server needed.
+func addArtifact(path string, data []byte) error {
+	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, data) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Replace(path, data, 0o600)
+}
+
+// swap puts staged in the place of target, and leaves what was there in the staging folder.
+func swap(staged, target string) error {
+	if exchange(staged, target) == nil {
+		return nil
+	}
+	aside := staged + ".old"
+	if err := os.Rename(target, aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err := os.Rename(staged, target)
+	if err != nil {
+		_ = os.Rename(aside, target) // the first error is the one to report
+	}
+	return err
+}
+
+// removeStages also clears what a killed run left, since that holds secrets.
+func removeStages(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), stagePrefix) {
+			os.RemoveAll(filepath.Join(dir, e.Name()))
+		}
+	}
+}
+
+// checkOurs refuses a folder in which writing would destroy something that Rekindle did not make.
+func checkOurs(dir string, next generator.Index) error {
+	const elsewhere = "choose another folder with -o"
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("reading the output folder: %w; %s", err, elsewhere)
+	}
+	data, err := os.ReadFile(filepath.Join(dir, indexName))
+	if errors.Is(err, fs.ErrNotExist) {
+		for _, e := range entries {
+			if !slices.Contains([]string{"artifacts", "lost+found", ".gitignore", ".DS_Store"}, e.Name()) && !strings.HasPrefix(e.Name(), stagePrefix) {
+				return fmt.Errorf("%s is not Rekindle's output folder: it holds %q and no %s; %s", dir, e.Name(), indexName, elsewhere)
+			}
+		}
+		return nil
+	}
+	var last generator.Index
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the output folder: %w", err)
+	case json.Unmarshal(data, &last) != nil || last.Format == 0 || last.CA == "":
+		return fmt.Errorf("%s is not Rekindle's output folder: its %s is another program's, or is damaged; %s", dir, indexName, elsewhere)
+	case last.Format > next.Format:
+		return fmt.Errorf("%s was written by a newer rekindle; use that one, or %s", dir, elsewhere)
+	case last.Cluster != next.Cluster:
+		return fmt.Errorf("%s holds the configs of the cluster %q; delete it, or %s", dir, last.Cluster, elsewhere)
+	}
+	return checkNodes(filepath.Join(dir, nodesName), last, next)
+}
+
+func checkNodes(dir string, indexes ...generator.Index) error {
+	ours := map[string]bool{".DS_Store": true}
+	for _, index := range indexes {
+		for _, n := range index.Nodes {
+			for name := range n.Files {
+				ours[path.Base(name)] = true
+			}
+		}
+	}
+	return filepath.WalkDir(dir, func(name string, e fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil:
+			return fmt.Errorf("reading the output folder: %w", err)
+		case !e.IsDir() && !ours[e.Name()]:
+			return fmt.Errorf("%s was not written by Rekindle, and generating replaces all of %s; move it out of there", name, dir)
+		}
+		return nil
+	})
+}

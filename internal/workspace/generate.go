@@ -1,0 +1,57 @@
+package workspace
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/output"
+)
+
+// Generate writes the cluster's configs to dir and brings the lock file up to date. It fills in the
+// secrets and the lock of in, and adds to w.Warnings. If the input is bad, it changes nothing.
+func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output, error) {
+	defer exclude(w.Dir)()
+	if err := w.readLock(); err != nil {
+		return nil, err
+	}
+	in.Secrets, in.Lock = w.Secrets, w.Lock
+	out, err := generator.Generate(w.Cluster, in)
+	if err != nil {
+		return nil, err
+	}
+	err = output.Write(dir, out, func() error {
+		if err := w.claimSecrets(); err != nil {
+			return err
+		}
+		return w.writeLock(out.Lock)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.Lock.Nodes)) {
+		if in.Lock.Nodes[name].Plan != "" && out.Lock.Nodes[name].Plan == "" {
+			w.warn(LockName, name+" has left the cluster file, and its identity is still valid", "if it was ever booted, run `rekindle remove "+name+"`")
+		}
+	}
+	if !w.encrypted && len(w.Cluster.Recipients()) > 0 {
+		w.warn(SecretsName, "the file is not encrypted, though secrets.recipients is set", "run `rekindle init --encrypt`")
+	}
+	pinned := func(d generator.Download) bool { return d.SHA256 != "" }
+	if unpinned := slices.DeleteFunc(slices.Clone(out.Index.Downloads), pinned); len(unpinned) > 0 {
+		w.warn(LockName, fmt.Sprintf("%d downloads have no pinned digest, so nodes will trust the checksum files published with them", len(unpinned)),
+			`to pin one, add its URL from index.json and its SHA-256 under "artifacts"`)
+	}
+	return out, nil
+}
+
+// claimSecrets names the cluster in secrets that Init made before the user had chosen a name, so
+// that from now on no other cluster can take them up.
+func (w *Workspace) claimSecrets() error {
+	if w.Secrets.Cluster != "" || w.encrypted {
+		return nil
+	}
+	w.Secrets.Cluster = w.Cluster.Name()
+	return w.replaceSecrets(nil)
+}
