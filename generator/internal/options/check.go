@@ -43,6 +43,11 @@ type checker struct {
 	judged map[mention]bool
 }
 
+// maxUnknown bounds the work on a file that is full of unknown names.
+const maxUnknown = 1000
+
+func (ch *checker) gaveUp() bool { return len(ch.judged) > maxUnknown }
+
 // mention is a name at a place in the cluster file.
 type mention struct {
 	owner, name string
@@ -51,6 +56,9 @@ type mention struct {
 
 // component checks one program's flags, and its gates from all the places that set them.
 func (ch *checker) component(program string, args spec.Args, shared, fromConfig []spec.Gate) {
+	if ch.gaveUp() {
+		return
+	}
 	gates := slices.Concat(shared, fromConfig)
 	emulated := false
 	for _, arg := range args {

@@ -140,6 +140,18 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestTooManyUnknownNamesEndInAnError(t *testing.T) {
+	// Each alone is only a warning in this release, and must not hide an error that comes later.
+	var args []string
+	for i := range 2 * maxUnknown {
+		args = append(args, fmt.Sprintf("unknown-%d", i))
+	}
+	found := Check(file{version: "1.37", kubernetes: "scheduler: {args: [" + strings.Join(args, ", ") + "]}"}.load(t))
+	if len(found) != maxUnknown+1 || !found.HasErrors() {
+		t.Errorf("got %d findings, with errors: %t; want %d warnings and an error", len(found), found.HasErrors(), maxUnknown)
+	}
+}
+
 func TestEveryReleaseHasUsableTables(t *testing.T) {
 	for minor := profiles.OldestMinor; minor <= profiles.NewestMinor; minor++ {
 		kubernetes, etcd := releases(spec.Version{Major: 1, Minor: minor})

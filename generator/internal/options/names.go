@@ -28,10 +28,14 @@ func (v vocabulary[T]) lookUp(ch *checker, name string, pos spec.Pos) (T, bool) 
 	r := ch.release
 	table := v.table(r.Options)
 	entry, ok := table.Entries[name]
-	if ok || ch.judged[mention{v.owner, name, pos}] {
+	if ok || ch.gaveUp() || ch.judged[mention{v.owner, name, pos}] {
 		return entry, ok
 	}
 	ch.judged[mention{v.owner, name, pos}] = true
+	if ch.gaveUp() {
+		ch.findings.Error(pos, fmt.Sprintf("more than %d flags, gates and settings are unknown, so the rest are not checked", maxUnknown), "correct or remove them")
+		return entry, false
+	}
 
 	subject := fmt.Sprintf("%s %s", v.owner, r.version)
 	what := fmt.Sprintf("%s %s", v.noun, quote(v.dashes+name))
