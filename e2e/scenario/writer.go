@@ -22,12 +22,12 @@ const (
 // A Writer puts one new key after another into etcd, and remembers which were
 // acknowledged. It ignores failures: those writes may or may not exist.
 type Writer struct {
+	mu      sync.Mutex // held during a write
 	clients []*clientv3.Client
-
-	mu     sync.Mutex // held during a write
-	paused bool
-	next   int
-	acked  []int
+	member  int
+	paused  bool
+	next    int
+	acked   []int
 }
 
 // Write starts a writer that lasts until the test ends. It uses whichever of these
@@ -41,32 +41,38 @@ func (c *Cluster) Write(names ...string) *Writer {
 	var running sync.WaitGroup
 	ctx := c.T.Context()
 	running.Go(func() {
-		member := 0
 		for tick := time.Tick(writePause); ctx.Err() == nil; <-tick {
-			// Changing members now and then also finds one that serves another history.
-			if n, ok := w.write(ctx, w.clients[member]); !ok || n%100 == 0 {
-				member = (member + 1) % len(w.clients)
-			}
+			w.write(ctx)
 		}
 	})
 	c.T.Cleanup(running.Wait)
 	return w
 }
 
-func (w *Writer) write(ctx context.Context, client *clientv3.Client) (n int, ok bool) {
+func (w *Writer) write(ctx context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.paused {
-		return 0, false
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	w.next++
-	if _, err := client.Put(ctx, writerPrefix+strconv.Itoa(w.next), "x"); err != nil {
-		return w.next, false
+	_, err := w.clients[w.member].Put(ctx, writerPrefix+strconv.Itoa(w.next), "x")
+	if err == nil {
+		w.acked = append(w.acked, w.next)
 	}
-	w.acked = append(w.acked, w.next)
-	return w.next, true
+	// Changing members now and then also finds one that serves another history.
+	if err != nil || w.next%100 == 0 {
+		w.member = (w.member + 1) % len(w.clients)
+	}
+}
+
+// Add has the writer use another member too.
+func (w *Writer) Add(client *clientv3.Client) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clients = append(w.clients, client)
 }
 
 // Pause returns once no write is under way.
