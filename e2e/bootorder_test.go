@@ -16,7 +16,21 @@ import (
 )
 
 func TestBootOrder(t *testing.T) {
-	c := scenario.New(t, lab.FiveNodes)
+	c := scenario.New(t, lab.FiveNodes+`
+defaults:
+  units:
+    - name: rename.service
+      enabled: true
+      content: |
+        [Unit]
+        Description=Rename the host, as DHCP might
+        Before=rekindle-firstboot.service
+        [Service]
+        Type=oneshot
+        ExecStart=/bin/sh -c "hostname host-$$(tr -d : </sys/class/net/eth0/address)"
+        [Install]
+        WantedBy=multi-user.target
+`)
 	c.Boot("w-1", "w-2")
 	c.Waits("w-1", nodeapi.StepAPIAccess)
 	c.Waits("w-2", nodeapi.StepAPIAccess)
@@ -49,12 +63,13 @@ func TestBootOrder(t *testing.T) {
 
 	c.Step("names come from the cluster file alone", func(c *scenario.Cluster) {
 		for _, name := range c.Names() {
-			c.Exec(name, "hostname renamed-by-dhcp; systemctl restart kubelet")
+			if host := c.Exec(name, "hostname"); !strings.HasPrefix(host, "host-") {
+				c.T.Errorf("%s is called %s, so this shows nothing", name, host)
+			}
 			if found := c.Exec(name, "RES_OPTIONS=timeout:1 getent hosts cp-1 cp-2 || true"); strings.Contains(found, "192.0.2.") {
 				c.T.Errorf("%s resolves its peers: %s", name, found)
 			}
 		}
-		c.Joined()
 		pod := c.Deploy("web", 1, "w-2")[0]
 		c.Must(scenario.Contains(c.Kubectl("logs", pod.Name), "serving"))
 		if nodes := c.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"); nodes != strings.Join(c.Names(), " ") {
