@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -167,7 +168,7 @@ func interruptRecovery(c *scenario.Cluster, name string) {
 		}
 	}()
 	out, err := c.Site.Command(ctx, "recover", "--from", name, "--yes").CombinedOutput()
-	if err == nil || context.Cause(ctx) != context.Canceled {
+	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
 		c.T.Fatalf("recover was not caught in the act: %v\n%s", err, out)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/internal/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -31,7 +31,7 @@ func (o *Operator) RecoverFrom(ctx context.Context, node fleet.Node) (Recovered,
 	}
 	answers := o.survey(ctx)
 	if epoch, ok := o.recoveredFrom(node, answers); ok {
-		o.say("Recovery %d, from %s, already has quorum; no data is touched.", epoch.Count, node)
+		o.say("Recovery %d, which began on %s, already has quorum; no data is touched.", epoch.Count, node)
 		result, err := o.settle(ctx, epoch, answers)
 		result.Earlier = true
 		return result, err
@@ -167,33 +167,28 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 	pending := "the etcd nodes have not answered"
 	for {
 		round := o.Fleet.Survey(ctx, expected)
-		var voters []fleet.Node
-		for _, a := range slices.Backward(round) {
-			gist, line := "votes", a.Node.Name+" votes in the new cluster"
-			if a.Votes() && a.Etcd().Cluster == epoch.Cluster {
-				voters = append(voters, a.Node)
-			} else if fleet.Ended(ctx) {
-				continue
-			} else {
-				wait := a.Wait()
-				if a.Answered() && (wait.For == "" || a.Done(nodeapi.StepEtcd)) {
-					wait = nodeapi.Wait{For: "its member to join the new cluster"}
-				}
-				gist, line = wait.For, a.Node.Name+" is "+wait.String()
-				pending = line
-			}
-			if said[a.Node.Name] != gist {
-				said[a.Node.Name] = gist
-				o.say("%s", line)
-			}
+		late := round.Where(func(a fleet.Answer) bool { return !a.Votes() || a.Etcd().Cluster != epoch.Cluster })
+		if len(late) == 0 && len(expected) > 0 {
+			missing := etcdNodes(answers).Where(func(a fleet.Answer) bool { return !canJoin(a) && !a.Node.Undeclared && !a.Node.Removed })
+			return Recovered{Epoch: epoch, Voters: expected, Missing: missing.Nodes()}, nil
 		}
-		if len(voters) > 0 && len(voters) == len(expected) {
-			return Recovered{Epoch: epoch, Voters: expected, Missing: etcdNodes(answers).Where(func(a fleet.Answer) bool {
-				return !canJoin(a) && !a.Node.Undeclared && !a.Node.Removed
-			}).Nodes()}, nil
-		}
-		if !fleet.Pause(ctx, retryPause) {
+		if fleet.Ended(ctx) {
 			return Recovered{}, fmt.Errorf("%w: %s; the nodes carry on by themselves, and `rekindle wait` follows them", context.Cause(ctx), pending)
 		}
+		var lines []string
+		for _, a := range late {
+			wait := a.Wait()
+			if a.Answered() && (wait.For == "" || a.Done(nodeapi.StepEtcd)) {
+				wait = nodeapi.Wait{For: "its member to join the new cluster"}
+			}
+			lines = append(lines, a.Node.Name+" is "+wait.String())
+			// Without the remedy, which until the node has noticed is this very recovery.
+			if said[a.Node.Name] != wait.For {
+				said[a.Node.Name] = wait.For
+				o.say("%s is waiting for %s", a, wait.For)
+			}
+		}
+		pending = strings.Join(lines, ", and ")
+		fleet.Pause(ctx, retryPause)
 	}
 }
