@@ -21,10 +21,10 @@ func Removed(name string) nodeapi.Wait {
 	}
 }
 
-func removalUnfinished(o Observation) nodeapi.Wait {
+func removalUnfinished(name string) nodeapi.Wait {
 	return nodeapi.Wait{
 		For:    "its removal from etcd to finish",
-		Remedy: fmt.Sprintf("if this lasts, run `rekindle remove %s` again", o.Self.Name),
+		Remedy: fmt.Sprintf("if this lasts, run `rekindle remove %s` again", name),
 	}
 }
 
@@ -36,11 +36,11 @@ func foreignData(name string) nodeapi.Wait {
 	}
 }
 
-func stateLost(o Observation) nodeapi.Wait {
+func stateLost(name string) nodeapi.Wait {
 	return nodeapi.Wait{
 		For:    "the other etcd nodes to have quorum",
-		Error:  "the state file beside the etcd data is missing or damaged, so the data's cluster is unknown",
-		Remedy: fmt.Sprintf("if they cannot, run `rekindle recover --from %s`", o.Self.Name),
+		Error:  "the state file beside the etcd data on " + name + " is missing or damaged, so the data's cluster is unknown",
+		Remedy: fmt.Sprintf("if they cannot, run `rekindle recover --from %s`; if the data is damaged too, %s", name, startOver),
 	}
 }
 
@@ -73,10 +73,46 @@ func memberBehind(s nodeapi.EtcdState) nodeapi.Wait {
 	return nodeapi.Wait{For: fmt.Sprintf("the etcd member %s to catch up with the others", s.Peer), Error: s.Error}
 }
 
+func memberUnaccounted(m nodeapi.Member, err error) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:    fmt.Sprintf("%s to say whether its etcd member has caught up", m.Peer),
+		Error:  err.Error(),
+		Remedy: fmt.Sprintf("check that firstboot runs on %s, and that its TCP port %d is open", m.Name, plan.NodeAPIPort),
+	}
+}
+
+// addRefused names the voters that are down, since etcd adds no member while too many are.
+func addRefused(o Observation, live nodeapi.EtcdState) nodeapi.Wait {
+	var down []string
+	for _, voter := range votersOf(live) {
+		if answer := o.answerOf(voter); answer.Err != nil || !answer.State.Running {
+			down = append(down, voter.Name)
+		}
+	}
+	if down == nil {
+		return nodeapi.Wait{}
+	}
+	return nodeapi.Wait{Remedy: fmt.Sprintf("if this lasts, bring %s back, or run `rekindle remove %s` if it is gone for good", strings.Join(down, " and "), down[0])}
+}
+
+func otherCluster(self, live nodeapi.EtcdState) nodeapi.Wait {
+	return nodeapi.Wait{
+		For:   "the operator",
+		Error: fmt.Sprintf("%s belongs to a cluster without quorum, while %s has quorum in another", self.Name, live.Name),
+		Remedy: fmt.Sprintf("`rekindle reset %s` moves its data aside, so that it joins the other; "+
+			"to keep its data instead, power the other's etcd nodes off and run `rekindle recover --from %[1]s`", self.Name),
+	}
+}
+
 // explainBlank names who is missing, or who holds data.
 func explainBlank(o Observation) nodeapi.Wait {
 	if holder, found := survivor(o.answered()); found {
 		return explainLostQuorum(o, holder)
+	}
+	for _, answer := range o.Peers {
+		if answer.Err == nil && answer.State.Holds == nodeapi.HoldsForeignData {
+			return foreignData(answer.State.Name)
+		}
 	}
 	var missing, causes []string
 	for _, peer := range o.Self.Declared {
@@ -84,8 +120,6 @@ func explainBlank(o Observation) nodeapi.Wait {
 		switch {
 		case answer.Err != nil:
 			missing, causes = append(missing, peer.String()), append(causes, fmt.Sprintf("%s: %v", peer.Name, answer.Err))
-		case answer.State.Holds == nodeapi.HoldsForeignData:
-			return foreignData(peer.Name)
 		case !slices.Equal(answer.State.Declared, o.Self.Declared):
 			return otherSet(peer.Name)
 		}
@@ -124,6 +158,13 @@ func otherSet(name string) nodeapi.Wait {
 // explainNoQuorum is the wait of a node that belongs to a cluster, for as long as its own member
 // has no quorum.
 func explainNoQuorum(o Observation) nodeapi.Wait {
+	if o.Unusable != "" {
+		return nodeapi.Wait{
+			For:    "the other etcd nodes to have quorum, so that it can replace its data",
+			Error:  o.Unusable,
+			Remedy: "if they cannot, `rekindle recover --from NODE` keeps the data of another node, " + startOver,
+		}
+	}
 	if !o.Self.Running && o.Self.Error != "" && o.Self.Holds == nodeapi.HoldsData {
 		return nodeapi.Wait{For: "etcd to start", Error: o.Self.Error, Remedy: fmt.Sprintf("see `rekindle logs %s etcd`", o.Self.Name)}
 	}
@@ -133,6 +174,9 @@ func explainNoQuorum(o Observation) nodeapi.Wait {
 			Error:  o.Self.Error,
 			Remedy: fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes", plan.EtcdPeerPort),
 		}
+	}
+	if other, lives := Newest(o.answered()); lives && other.Epoch == o.Self.Epoch {
+		return otherCluster(o.Self, other)
 	}
 	holder, _ := survivor(append(o.answered(), o.Self))
 	return explainLostQuorum(o, holder)
@@ -145,12 +189,23 @@ func survivor(states []nodeapi.EtcdState) (nodeapi.EtcdState, bool) {
 		return nodeapi.EtcdState{}, false
 	}
 	return slices.MaxFunc(states, func(a, b nodeapi.EtcdState) int {
-		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(a.Revision, b.Revision), cmp.Compare(b.Name, a.Name))
+		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(worth(a), worth(b)), cmp.Compare(a.Revision, b.Revision), cmp.Compare(b.Name, a.Name))
 	}), true
+}
+
+// worth ranks a voter's data above what cannot be recovered from.
+func worth(s nodeapi.EtcdState) int {
+	if s.Holds == nodeapi.HoldsData && !s.Learner {
+		return 1
+	}
+	return 0
 }
 
 // explainLostQuorum goes through the voters of a holder's cluster, and says whether waiting can help.
 func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
+	if holder.Cluster == "" {
+		return stateLost(holder.Name)
+	}
 	voters, wiped := votersOf(holder), 0
 	var causes, missing []string
 	for _, voter := range voters {
@@ -161,6 +216,9 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 			missing, causes = append(missing, voter.Name), append(causes, fmt.Sprintf("%s does not answer: %v", voter, answer.Err))
 		case slices.Contains(holder.Decision, nodeapi.Founder{Peer: s.Peer, Nonce: s.Nonce}) && s.Holds == nodeapi.HoldsNothing:
 			causes = append(causes, s.Name+" has not started yet")
+		case s.Holds == nodeapi.HoldsData && s.Cluster == "":
+			wiped++
+			causes = append(causes, s.Name+" has lost its state file")
 		case s.Cluster != holder.Cluster:
 			wiped++
 			causes = append(causes, s.Name+" has lost its data")
@@ -169,18 +227,20 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 		}
 	}
 	remedy := fmt.Sprintf("run `rekindle recover --from %s`", holder.Name)
-	if holder.Holds != nodeapi.HoldsData {
-		remedy = "run `rekindle recover --empty`"
+	verdict := fmt.Sprintf("%s is the survivor", holder.Name)
+	if worth(holder) == 0 {
+		remedy, verdict = startOver, "no voter that answers holds the data"
 	}
 	wait := nodeapi.Wait{For: "etcd quorum", Error: strings.Join(causes, "; ")}
 	switch {
 	case wiped > 0 && len(voters)-wiped <= len(voters)/2:
-		wait.For = fmt.Sprintf("the operator: quorum is lost, and %s is the survivor", holder.Name)
+		wait.For = "the operator: quorum is lost, and " + verdict
 		wait.Remedy = remedy
 	case missing != nil:
 		wait.Remedy = fmt.Sprintf("power on %s; if that cannot be done, %s", strings.Join(missing, " and "), remedy)
 	default:
-		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes", plan.EtcdPeerPort)
+		// The list may be a change behind, so quorum may be lost although it does not look so.
+		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes; if it is, %s", plan.EtcdPeerPort, remedy)
 	}
 	return wait
 }

@@ -88,9 +88,10 @@ func (n *Node) look(ctx context.Context) (nodeapi.EtcdState, Disk, Local, error)
 		return nodeapi.EtcdState{}, Disk{}, Local{}, err
 	}
 	// A quorum must never be reported under the name of another cluster than the one that has it.
-	if disk.Nonce != before.Nonce || disk.Lineage.Cluster != before.Lineage.Cluster || disk.Lineage.Cluster == "" {
+	if disk.Nonce != before.Nonce || disk.Lineage.Cluster != before.Lineage.Cluster {
 		local = Local{Running: local.Running, Error: local.Error}
 	}
+	local.Quorum = local.Quorum && disk.Lineage.Cluster != ""
 	s := nodeapi.EtcdState{Peer: n.Self, Declared: n.Declared, Holds: nodeapi.HoldsNothing, Quiet: n.Claims.quiet(n.World.Now())}
 	switch {
 	case disk.needsNonce():
@@ -125,6 +126,8 @@ type Outcome struct {
 	Voting bool
 	// Wait is set unless it is voting.
 	Wait nodeapi.Wait
+	// Warning is set if the node votes while a second cluster has quorum too.
+	Warning string
 	// Again is true if the next round should follow at once.
 	Again bool
 	// Members are the peers that the node knows; ClaimTo those that must hear that a cluster exists.
@@ -155,11 +158,20 @@ func (n *Node) Step(ctx context.Context) (Outcome, error) {
 	switch verb := action.Verb; {
 	case err != nil:
 		out.Wait = nodeapi.Wait{For: "the node to " + string(verb), Error: err.Error(), Remedy: "it keeps trying"}
-	case verb == Run && o.Self.Quorum && !o.Self.Learner:
-		out.Voting, out.Wait = true, nodeapi.Wait{}
+		if verb == AddLearner && action.Why.Remedy != "" {
+			out.Wait.Remedy = action.Why.Remedy
+		}
+	case verb == Run && o.Self.Quorum && o.Self.Learner:
+		out.Wait = nodeapi.Wait{For: "a voter to answer, so that its learner can be promoted"}
+	case verb == Run && o.Self.Quorum && !o.Tombstoned:
+		out.Voting = true
+		if rival, found := o.rivalOf(o.Self); found {
+			split := twoClusters(o.Self, rival)
+			out.Warning = split.Error + "; " + split.Remedy
+		}
 	case verb == StartFounder || verb == StartLearner:
 		out.Wait = nodeapi.Wait{For: "etcd to start", Error: o.Self.Error}
-	case verb != Wait && verb != Stop && verb != Run:
+	case verb != Wait && verb != Stop && verb != HoldBack && verb != Run:
 		out.Again, out.Wait = true, nodeapi.Wait{For: "the node to " + string(verb)}
 	default:
 		out.Again = n.previous != nil && !slices.Equal(n.previous, previous)
@@ -177,7 +189,7 @@ func (n *Node) observe(ctx context.Context) (Observation, Disk, error) {
 	case disk.needsNonce():
 		reason = "its write-ahead log is gone"
 	case impostor(disk, local):
-		reason = "etcd started under the ID of an earlier member"
+		reason = earlierID
 	case self.Holds == nodeapi.HoldsNothing && disk.CA != n.CA:
 		reason = "it was blank under another CA"
 	}
@@ -194,10 +206,13 @@ func (n *Node) observe(ctx context.Context) (Observation, Disk, error) {
 	o.Tombstoned, o.Claim = n.World.Tombstoned(), n.Claims.fresh(n.World.Now())
 	// A claim may have come while the peers were asked.
 	o.Self.Quiet = o.Self.Quiet && o.Claim == nil
-	if local.CannotOpen {
-		o.Unusable = "etcd cannot open it: " + local.Error
-	} else if self.Cluster == "" && !local.Running {
-		o.Unusable = "its state file is missing or damaged"
+	if self.Holds == nodeapi.HoldsData {
+		o.Expelled, o.RunsAs = local.Removed, local.MemberID
+		if local.CannotOpen {
+			o.Unusable = "etcd cannot open it: " + local.Error
+		} else if self.Cluster == "" && !local.Running {
+			o.Unusable = "its state file is missing or damaged"
+		}
 	}
 	n.heardOf = nil
 	for _, s := range o.answered() {
@@ -232,17 +247,32 @@ func (n *Node) toAsk(disk Disk) []plan.Peer {
 	return slices.DeleteFunc(peers, func(p plan.Peer) bool { return p.Address == n.Self.Address })
 }
 
-// silence times the members that stand in a blank node's way.
+// inQuestion returns the members whose silence Decide needs to know of.
+func (o Observation) inQuestion() []nodeapi.Member {
+	var live nodeapi.EtcdState
+	var matters func(nodeapi.Member) bool
+	switch {
+	case o.Self.Holds == nodeapi.HoldsNothing:
+		live, _ = Newest(o.answered())
+		matters = func(m nodeapi.Member) bool { return m.Name == o.Self.Name || m.Learner }
+	case o.Self.Holds == nodeapi.HoldsDecision && o.Self.Decision == nil:
+		live, _ = o.ownQuorum()
+		matters = func(m nodeapi.Member) bool { return o.unaccounted(live, m) }
+	}
+	return slices.DeleteFunc(slices.Clone(live.Members), func(m nodeapi.Member) bool { return m.Address == o.Self.Address || !matters(m) })
+}
+
+// silence times the members in question whose peer port does not answer.
 func (n *Node) silence(ctx context.Context, o Observation) map[uint64]time.Duration {
-	earlier := n.silentSince
-	n.silentSince = map[uint64]time.Time{}
-	live, lives := Newest(o.answered())
-	if !lives || o.Self.Holds != nodeapi.HoldsNothing {
+	earlier, members := n.silentSince, o.inQuestion()
+	n.silentSince = nil
+	if len(members) == 0 {
 		return nil
 	}
+	n.silentSince = map[uint64]time.Time{}
 	silent := map[uint64]time.Duration{}
-	for _, m := range live.Members {
-		if !inTheWay(o.Self, m) || m.Address == n.Self.Address || n.World.Answers(ctx, m.Address) {
+	for _, m := range members {
+		if n.World.Answers(ctx, m.Address) {
 			continue
 		}
 		since, known := earlier[m.ID]
@@ -279,13 +309,22 @@ func (n *Node) act(ctx context.Context, disk Disk, action Action) error {
 	switch via := action.Via.Peer; action.Verb {
 	case Wait:
 		return nil
-	case Stop:
+	case Stop, HoldBack:
 		return n.World.StopEtcd(ctx)
 	case SetAside:
 		return n.BecomeBlank(ctx, action.Why.Error)
 	case Run:
 		return n.World.StartEtcd(ctx, Boot{})
+	case Adopt:
+		return n.World.Store(Stored{
+			CA: n.CA, Nonce: n.World.NewNonce(), Lineage: action.Via.Lineage,
+			MemberID: action.Member.ID, Members: action.Via.Members, Ran: true, HadQuorum: true,
+		})
 	case Promote:
+		// A voter must not be left with a Boot that would start it again without its WAL.
+		if err := n.World.StartEtcd(ctx, Boot{}); err != nil {
+			return err
+		}
 		return n.World.Promote(ctx, via, disk.MemberID)
 	case StoreDecision:
 		lineage := nodeapi.Lineage{Cluster: Token(action.Decision)}

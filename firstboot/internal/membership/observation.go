@@ -42,7 +42,9 @@ type Local struct {
 	Running, Quorum, Learner, Leader bool
 	// CannotOpen is true if etcd keeps failing on its data, rather than on a flag or a full disk.
 	CannotOpen bool
-	MemberID   uint64
+	// Removed is true if etcd's last run on this data ended because its cluster had removed it.
+	Removed  bool
+	MemberID uint64
 	// Members is set with Quorum.
 	Members  []nodeapi.Member
 	Revision int64
@@ -55,6 +57,8 @@ type Answer struct {
 	State nodeapi.EtcdState
 	Err   error
 }
+
+func (a *Answer) usable() bool { return a.Err == nil && a.State.Holds != nodeapi.HoldsForeignData }
 
 // Heard is a claim that the node received.
 type Heard struct {
@@ -71,20 +75,24 @@ type Observation struct {
 	Tombstoned bool
 	// Unusable says why the node's data cannot be run, if it cannot.
 	Unusable string
+	// Expelled is true if etcd stopped because its cluster had removed it.
+	Expelled bool
+	// RunsAs is the ID of the running member, which Self lacks when the state file is lost.
+	RunsAs uint64
 	// Claim is the latest one, if it is still fresh.
 	Claim *Heard
 	// Previous is what Founders returned in the round before this one.
 	Previous []nodeapi.Founder
 	// Silent is how long the peer port of a member has not answered. It is measured for those that
-	// a blank node might remove; a member that is missing here answers.
+	// a blank node might remove or a learner might wait for; one that is missing here answers.
 	Silent map[uint64]time.Duration
 }
 
 // answered returns the states of the peers that answered and whose data, if any, is this CA's.
 func (o Observation) answered() []nodeapi.EtcdState {
-	var states []nodeapi.EtcdState
+	states := make([]nodeapi.EtcdState, 0, len(o.Peers))
 	for _, answer := range o.Peers {
-		if answer.Err == nil && answer.State.Holds != nodeapi.HoldsForeignData {
+		if answer.usable() {
 			states = append(states, answer.State)
 		}
 	}
@@ -92,9 +100,10 @@ func (o Observation) answered() []nodeapi.EtcdState {
 }
 
 func (o Observation) find(match func(nodeapi.EtcdState) bool) (nodeapi.EtcdState, bool) {
-	states := o.answered()
-	if i := slices.IndexFunc(states, match); i >= 0 {
-		return states[i], true
+	for i := range o.Peers {
+		if answer := &o.Peers[i]; answer.usable() && match(answer.State) {
+			return answer.State, true
+		}
 	}
 	return nodeapi.EtcdState{}, false
 }
