@@ -44,6 +44,7 @@ Start with "rekindle init", edit cluster.yaml, and run "rekindle generate".`,
 		newResetCommand(g),
 		newSnapshotCommand(g),
 		newRecoverCommand(g),
+		newImportCommand(),
 		newSchemaCommand(),
 		newVersionCommand(),
 	)
