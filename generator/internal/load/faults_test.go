@@ -175,6 +175,8 @@ func TestMistakesInTheText(t *testing.T) {
 		{"duplicate key", top("name: other"), "10: error", says(`"name"`, "line 3")},
 		{"tab for indentation", swap("  - {name: w-1", "\t- {name: w-1"), "9: error", says("tab")},
 		{"no-break space for indentation", swap("  - {name: w-1", "\u00a0\u00a0- {name: w-1"), "9: error", says("no-break")},
+		{"no-break space after a colon", swap("kind: ", "kind:\u00a0"), "3: error", says("no-break")},
+		{"code fence", swap("apiVersion", "```yaml\napiVersion"), "1: error", says("Markdown")},
 		{"unclosed bracket", swap("[192.0.2.1]}", "[192.0.2.1}"), "6: error", says("not YAML")},
 		{"Latin-1", swap("name: demo", "name: demo # caf\xe9"), "3: error", says("0xE9", "UTF-8")},
 		{"merge conflict", top("<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> other"), "10: error", says("merge conflict")},

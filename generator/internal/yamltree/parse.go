@@ -92,6 +92,10 @@ func reportSyntax(file string, text []byte, err error, findings *spec.Findings) 
 	case strings.Contains(indent, "\t"):
 		pos.Column = strings.IndexByte(indent, '\t') + 1
 		findings.Error(pos, "the line is indented with a tab", "indent with spaces, as YAML requires")
+	case strings.HasPrefix(line, "```"):
+		findings.Error(pos, "the line is a Markdown code fence", "delete it")
+	case strings.Contains(line+lineAt(text, pos.Line-1), ":\u00a0"):
+		findings.Error(pos, "a no-break space follows a colon on this line or the one above", "replace it with a plain space")
 	case strings.Contains(message, "unknown anchor"):
 		findings.Error(pos, "the alias names no anchor above it", "define the anchor first, or put quotes round a value that starts with *")
 	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line != pos.Line:

@@ -1,0 +1,112 @@
+package output
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+)
+
+// made returns an output of one node, whose config and artifact hold the same text.
+func made(node, text string) *generator.Output {
+	config := "nodes/" + node + "/user-data"
+	return &generator.Output{
+		Files: map[string][]byte{config: []byte(text), "artifacts/sha256/" + text: []byte(text)},
+		Index: generator.Index{Format: 1, Cluster: "demo", CA: "sha256:00", Nodes: []generator.IndexedNode{{Files: map[string]string{config: text}}}},
+	}
+}
+
+func recorded() error { return nil }
+
+func write(t *testing.T, dir string, out *generator.Output) {
+	t.Helper()
+	if err := Write(dir, out, recorded); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func put(t *testing.T, dir, name, content string) {
+	t.Helper()
+	if err := writeStaged(filepath.Join(dir, name), []byte(content)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tree(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	err := fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error {
+		if err != nil || e.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(filepath.Join(dir, path))
+		files[path] = string(data)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+func TestConfigsAreReplacedAndArtifactsOnlyAdded(t *testing.T) {
+	dir := t.TempDir()
+	put(t, dir, "artifacts/dl.k8s.io/kubelet", "a mirror")
+	write(t, dir, made("a", "one"))
+	put(t, dir, "notes.txt", "mine")
+	put(t, dir, "artifacts/sha256/two", "cut sho")
+	put(t, dir, stagePrefix+"killed/nodes/a/user-data", "a secret")
+	write(t, dir, made("b", "two"))
+
+	files := tree(t, dir)
+	want := []string{".gitignore", "artifacts/dl.k8s.io/kubelet", "artifacts/sha256/one", "artifacts/sha256/two", "index.json", "nodes/b/user-data", "notes.txt"}
+	if got := slices.Sorted(maps.Keys(files)); !slices.Equal(got, want) || files["artifacts/sha256/two"] != "two" {
+		t.Errorf("the folder holds %q", files)
+	}
+}
+
+func TestNoConfigIsPublishedUnlessItWasRecorded(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, made("a", "one"))
+	before, full := tree(t, dir), errors.New("disk full")
+	if err := Write(dir, made("a", "two"), func() error { return full }); !errors.Is(err, full) {
+		t.Fatalf("got %v", err)
+	}
+	after := tree(t, dir)
+	delete(after, "artifacts/sha256/two")
+	if !maps.Equal(before, after) {
+		t.Errorf("the folder holds %q", after)
+	}
+}
+
+func TestWhatIsNotOursIsNeverDestroyed(t *testing.T) {
+	for name, c := range map[string]struct {
+		generated           bool
+		path, content, says string
+	}{
+		"a folder of other things":  {false, "nodes/a/user-data", "mine", "no index.json"},
+		"another program's index":   {false, "index.json", `{"format": 1}`, "another program's"},
+		"another cluster's output":  {true, "index.json", `{"format": 1, "cluster": "prod", "ca": "x"}`, `"prod"`},
+		"a newer rekindle's output": {true, "index.json", `{"format": 2, "cluster": "demo", "ca": "x"}`, "newer"},
+		"a disk beside a config":    {true, "nodes/a/disk.qcow2", "mine", "disk.qcow2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			if c.generated {
+				write(t, dir, made("a", "one"))
+			}
+			put(t, dir, c.path, c.content)
+			before := tree(t, dir)
+			err := Write(dir, made("a", "two"), func() error { return errors.New("the lock was written") })
+			if err == nil || !strings.Contains(err.Error(), c.says) || !maps.Equal(before, tree(t, dir)) {
+				t.Errorf("got %v, and the folder holds %q", err, tree(t, dir))
+			}
+		})
+	}
+}
