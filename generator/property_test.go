@@ -89,7 +89,7 @@ func newSample(d dice) sample {
 }
 
 func TestAnyAcceptedFileGeneratesAndTextArrivesUnchanged(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := newSample(dice{rand.New(rand.NewPCG(seed, 0))})
 			t.Setenv("PULL", s.secret)

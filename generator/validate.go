@@ -40,25 +40,11 @@ func Validate(path string) Findings {
 // Parse is Load for the text of a cluster file. The path places findings and the files that it names.
 func Parse(path string, data []byte) (*Cluster, Findings) {
 	file, found := load.Parse(path, data)
-	if file != nil {
-		found = append(found, check(file.Cluster)...)
+	if c := file.Checkable(); c != nil {
+		found = slices.Concat(found, options.Check(c), planner.Check(c), encode.Check(c))
 	}
 	if found.HasErrors() {
 		return nil, export(found)
 	}
 	return &Cluster{file: file}, export(found)
-}
-
-// check runs the checks that depend on the release and the OS. So that one run finds all it can,
-// they also run after the loader has found errors, on the nodes that are whole.
-func check(loaded *spec.Cluster) spec.Findings {
-	if loaded.Kubernetes.Version.Major == 0 {
-		return nil
-	}
-	c := *loaded
-	c.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(n *spec.Node) bool {
-		families := len(n.Addresses)
-		return n.OS == "" || len(n.Roles) == 0 || families == 0 || families != len(c.Network.Pods) || families != len(c.Network.Services)
-	})
-	return slices.Concat(options.Check(&c), planner.Check(&c), encode.Check(&c))
 }

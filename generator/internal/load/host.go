@@ -56,20 +56,28 @@ func (l *loader) trustedCAs(v *spec.Value) []string {
 	var certificates []string
 	seen := map[string]bool{}
 	for _, item := range items(v) {
-		data := []byte(item.Text)
-		if !strings.Contains(item.Text, "-----") && !strings.Contains(item.Text, "\n") {
-			var ok bool
-			if data, ok = l.readFile(item.Text, item.Pos); !ok {
-				continue
-			}
-		}
-		for _, certificate := range l.certificates(data, item.Pos) {
+		for _, certificate := range l.bundle(item) {
 			if !seen[certificate] {
 				certificates, seen[certificate] = append(certificates, certificate), true
 			}
 		}
 	}
 	return certificates
+}
+
+// bundle returns the certificates of an entry of trustedCAs, parsed once however many nodes name it.
+func (l *loader) bundle(v *spec.Value) []string {
+	if l.bundles[v.Text] != nil {
+		return l.bundles[v.Text]
+	}
+	data, ok := []byte(v.Text), true
+	if !strings.Contains(v.Text, "-----") && !strings.Contains(v.Text, "\n") {
+		data, ok = l.readFile(v.Text, v.Pos)
+	}
+	if ok {
+		l.bundles[v.Text] = l.certificates(data, v.Pos)
+	}
+	return l.bundles[v.Text]
 }
 
 // certificates splits a PEM bundle, or converts the DER that Windows exports.

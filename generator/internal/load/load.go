@@ -22,7 +22,7 @@ const (
 // File is a loaded cluster file.
 type File struct {
 	// Cluster is whole only if no error was found. Otherwise the values that were wrong are zero
-	// or left out, so that further checks can still look at the rest.
+	// or left out; see Checkable.
 	Cluster   *spec.Cluster
 	dir       string
 	passwords map[string]*spec.Value // the reference to each registry's password, by host
@@ -31,7 +31,7 @@ type File struct {
 // Parse loads the text of the cluster file at path. It returns no file if the text is not even
 // shaped like one.
 func Parse(path string, data []byte) (*File, spec.Findings) {
-	l := &loader{dir: filepath.Dir(path), read: map[string][]byte{}, passwords: map[string]*spec.Value{}}
+	l := &loader{dir: filepath.Dir(path), read: map[string][]byte{}, bundles: map[string][]string{}, passwords: map[string]*spec.Value{}}
 	document := l.document(path, data)
 	if document == nil {
 		return nil, l.Findings
@@ -41,11 +41,39 @@ func Parse(path string, data []byte) (*File, spec.Findings) {
 	return &File{Cluster: cluster, dir: l.dir, passwords: l.passwords}, l.Findings
 }
 
+// Checkable returns a cluster for the checks that depend on the release and the OS, so that one run
+// finds all it can. Where the file has errors, stand-ins replace the addresses and ranges that are
+// missing, and nodes of unknown OS or roles are left out. It returns nil if the release is unknown.
+func (f *File) Checkable() *spec.Cluster {
+	if f == nil || f.Cluster.Kubernetes.Version.Major == 0 {
+		return nil
+	}
+	c := *f.Cluster
+	if len(c.Network.Pods) == 0 || len(c.Network.Pods) != len(c.Network.Services) {
+		c.Network.Pods, c.Network.Services = defaultPods[:1], defaultServices[:1]
+	}
+	c.Nodes = nil
+	for _, n := range f.Cluster.Nodes {
+		if len(n.Addresses) != len(c.Network.Pods) {
+			n = new(*n)
+			n.Addresses = nil
+			for _, r := range c.Network.Pods {
+				n.Addresses = append(n.Addresses, spec.Address{IP: r.Addr(), Pos: n.Pos})
+			}
+		}
+		if n.OS != "" && len(n.Roles) > 0 {
+			c.Nodes = append(c.Nodes, n)
+		}
+	}
+	return &c
+}
+
 type loader struct {
 	spec.Findings
 	dir       string
 	read      map[string][]byte // local files by path
 	readBytes int
+	bundles   map[string][]string // certificates by entry of trustedCAs
 	passwords map[string]*spec.Value
 }
 

@@ -17,6 +17,12 @@ const (
 	minServiceBits  = 4 // cluster DNS takes the tenth address
 )
 
+// The default ranges, for IPv4 and for IPv6.
+var (
+	defaultPods     = []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:10:244::/56")}
+	defaultServices = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16"), netip.MustParsePrefix("fd00:10:96::/112")}
+)
+
 // clusterRange is a pod or service range. One that was left to its default has no line.
 type clusterRange struct {
 	netip.Prefix
@@ -54,8 +60,8 @@ func (l *loader) network(v *spec.Value, entries []*entry) spec.Network {
 		return n
 	}
 	families := l.families(entries)
-	pods := l.ranges(v.Get("pods"), "network.pods", families, "10.244.0.0/16", "fd00:10:244::/56")
-	services := l.ranges(v.Get("services"), "network.services", families, "10.96.0.0/16", "fd00:10:96::/112")
+	pods := l.ranges(v.Get("pods"), "network.pods", families, defaultPods)
+	services := l.ranges(v.Get("services"), "network.services", families, defaultServices)
 	for _, r := range pods {
 		n.Pods = append(n.Pods, r.Prefix)
 		key, nodePrefix := "ipv6", n.NodePrefixIPv6
@@ -111,8 +117,8 @@ func (l *loader) families(entries []*entry) []spec.Address {
 }
 
 // ranges returns one range for each of the nodes' families, in the nodes' order.
-func (l *loader) ranges(v *spec.Value, key string, families []spec.Address, default4, default6 string) []clusterRange {
-	written := []clusterRange{{Prefix: netip.MustParsePrefix(default4), key: key}, {Prefix: netip.MustParsePrefix(default6), key: key}}
+func (l *loader) ranges(v *spec.Value, key string, families []spec.Address, defaults []netip.Prefix) []clusterRange {
+	written := []clusterRange{{Prefix: defaults[0], key: key}, {Prefix: defaults[1], key: key}}
 	if v != nil {
 		if written = l.writtenRanges(v, key); written == nil || families == nil {
 			return written

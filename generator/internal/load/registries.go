@@ -100,7 +100,7 @@ func (l *loader) registries(v *spec.Value) []spec.Registry {
 		}
 		seen[r.Host] = f.Pos
 		for _, item := range items(f.Value.Get("mirrors")) {
-			if mirror := l.baseURL(item, "the mirror"); mirror != "" && !slices.Contains(r.Mirrors, mirror) {
+			if mirror := l.baseURL(item, "the mirror"); mirror != "" {
 				r.Mirrors = append(r.Mirrors, mirror)
 			}
 		}

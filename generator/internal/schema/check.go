@@ -20,13 +20,17 @@ const FillIn = "FILL-IN"
 // can trust. In it, unknown keys and keys without a value are gone, booleans and integers have
 // their kind, a lone scalar is a list where a list is due, and what is wrong or missing is Refused.
 func Check(document *spec.Value, findings *spec.Findings) *spec.Value {
-	c := checker{findings: findings, defaults: document.Get("defaults")}
+	c := checker{findings: findings, defaulted: map[string]bool{}}
+	defaults := document.Get("defaults")
+	for _, name := range neededByNodes {
+		c.defaulted[name] = sets(defaults, name)
+	}
 	return c.value(root, root, "the file", document)
 }
 
 type checker struct {
-	findings *spec.Findings
-	defaults *spec.Value
+	findings  *spec.Findings
+	defaulted map[string]bool // which of the keys that a node needs the defaults have
 }
 
 func (c *checker) refuse(v *spec.Value, cause, remedy string) *spec.Value {
@@ -189,7 +193,7 @@ func (c *checker) object(k *key, name string, v *spec.Value) *spec.Value {
 		case slices.Contains(misspelt, child.name):
 		case child.required:
 			c.missing(child, childName(k, name, child.name), v.Pos)
-		case k == node && child.neededByNode() && !c.inDefaults(child.name):
+		case k == node && child.neededByNode() && !c.defaulted[child.name]:
 			c.findings.Error(v.Pos, "the node has no "+child.name, "add it ("+hint(child)+")")
 		default:
 			continue
@@ -199,15 +203,15 @@ func (c *checker) object(k *key, name string, v *spec.Value) *spec.Value {
 	return checked
 }
 
-// inDefaults reports whether the defaults set a key, or were meant to.
-func (c *checker) inDefaults(name string) bool {
-	if c.defaults == nil || c.defaults.Kind == spec.Null {
+// sets reports whether the defaults set a key, or were meant to.
+func sets(defaults *spec.Value, name string) bool {
+	if defaults == nil || defaults.Kind == spec.Null {
 		return false
 	}
-	if v := c.defaults.Get(name); v != nil {
+	if v := defaults.Get(name); v != nil {
 		return v.Kind != spec.Null || v.Refused
 	}
-	return c.defaults.Kind != spec.Map
+	return defaults.Kind != spec.Map
 }
 
 func (c *checker) missing(k *key, name string, pos spec.Pos) {
