@@ -81,3 +81,6 @@ func Backoff(failing, limit time.Duration) time.Duration {
 func Jitter(d time.Duration) time.Duration {
 	return d*3/4 + rand.N(d/2+1)
 }
+
+// Spread returns up to twice d, so that many nodes that start together arrive at an even rate.
+func Spread(d time.Duration) time.Duration { return rand.N(2*d + 1) }

@@ -1,0 +1,165 @@
+// Package etcdnode runs the membership rule on a real machine, and does the operator's work on its
+// etcd: removing a member, resetting, snapshots and recovery.
+package etcdnode
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// memberClaimEvery is short enough for several claims to fall into a blank node's listening time.
+const memberClaimEvery = 250 * time.Millisecond
+
+// Config is what a Member needs from the rest of firstboot.
+type Config struct {
+	Plan  *plan.Plan
+	Peers *peers.Pool
+	Units *units.Manager
+	// TLS is for etcd's client port.
+	TLS *tls.Config
+	// Warn sets or clears a warning in the node's status.
+	Warn func(topic, text string)
+}
+
+// Member is this node's part in etcd.
+type Member struct {
+	// Last is the state seen in the latest round.
+	Last live.Value[nodeapi.EtcdState]
+	// Claiming is what peers.Pool.Claim should send.
+	Claiming live.Value[peers.Claiming]
+	// Wake is raised when a round should follow at once.
+	Wake live.Signal
+
+	world *world
+	node  *membership.Node
+	// turn is held for a round, and while the operator replaces the data.
+	turn       sync.Mutex
+	recovering sync.Mutex
+	mended     string
+}
+
+// New returns the member. It starts nothing.
+func New(config Config) (*Member, error) {
+	self, trust := config.Plan.Node.Peer(), config.Peers.Credentials.Trust
+	client, err := registry.Dial(config.TLS, self.URL(plan.EtcdClientPort))
+	if err != nil {
+		return nil, fmt.Errorf("making an etcd client: %w", err)
+	}
+	w := &world{
+		Config: config, disk: disk{plan.EtcdDir}, client: client,
+		registry: &registry.Registry{Etcd: client, Trust: trust, Tombstones: config.Peers.Tombstones},
+		metrics:  http.Client{Transport: &http.Transport{DisableCompression: true}},
+	}
+	return &Member{world: w, node: &membership.Node{
+		World: w, Self: self, Declared: config.Plan.Cluster.Etcd, CA: trust.Fingerprint(), Rule: membership.Decide,
+	}}, nil
+}
+
+// Listen begins the time in which claims are awaited. Call it once other nodes can reach this one.
+func (m *Member) Listen() { m.node.Claims.Listen(time.Now()) }
+
+// Claimed notes a claim. members are those that an etcd node named.
+func (m *Member) Claimed(from string, members []plan.Peer) {
+	m.node.Claims.Hear(time.Now(), membership.Heard{From: from}, members)
+}
+
+// Queried notes the declared set of an etcd node that asks for the state.
+func (m *Member) Queried(from string, declared []plan.Peer) { m.node.Queried(from, declared) }
+
+// State looks at the node afresh.
+func (m *Member) State(ctx context.Context) (nodeapi.EtcdState, error) { return m.node.State(ctx) }
+
+// Round runs the rule once, and returns nil if the member votes in a quorum.
+func (m *Member) Round(ctx context.Context) error {
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	out, err := m.step(ctx)
+	if err != nil {
+		return steps.Wait("the etcd folder "+plan.EtcdDir, err, "check its disk")
+	}
+	m.Last.Set(out.Self)
+	m.Claiming.Set(peers.Claiming{To: out.ClaimTo, Every: memberClaimEvery, Claim: nodeapi.Claim{Members: out.Members}})
+	if out.Again {
+		if out.Action.Verb != membership.Wait {
+			slog.Info("etcd: " + string(out.Action.Verb))
+		}
+		m.Wake.Raise()
+	}
+	m.warn(out)
+	if !out.Voting {
+		return &steps.Waiting{Wait: out.Wait}
+	}
+	if m.mended != out.Self.Cluster {
+		if err := m.world.registry.Mend(ctx); err != nil {
+			return err
+		}
+		m.mended = out.Self.Cluster
+	}
+	return nil
+}
+
+func (m *Member) step(ctx context.Context) (membership.Outcome, error) {
+	if exists(m.world.incoming()) {
+		if _, err := m.finishRecovery(ctx); err != nil {
+			return membership.Outcome{}, err
+		}
+	}
+	return m.node.Step(ctx)
+}
+
+func (m *Member) warn(out membership.Outcome) {
+	var rival, alarm string
+	for _, answer := range out.Peers {
+		if s := answer.State; out.Self.Quorum && s.Quorum && s.Epoch == out.Self.Epoch && s.Cluster != out.Self.Cluster {
+			rival = s.Name + " has quorum in another etcd cluster; reimage the machines of the wrong one from the current configs"
+		}
+	}
+	if out.Voting && out.Self.Error != "" {
+		alarm = "etcd reports: " + out.Self.Error
+	}
+	m.world.Warn("etcd-rival", rival)
+	m.world.Warn("etcd-alarm", alarm)
+}
+
+// Reset moves the data aside, and leaves the node blank.
+func (m *Member) Reset(ctx context.Context) (nodeapi.Aside, error) {
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	defer m.Wake.Raise()
+	if err := m.world.StopEtcd(ctx); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	// Claims must have their chance again, as after a reimage.
+	m.Listen()
+	m.Last.Set(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
+	m.Claiming.Set(peers.Claiming{})
+	path, err := m.world.setAside("the operator reset the node")
+	return nodeapi.Aside{Path: path}, err
+}
+
+func refuse(code nodeapi.Code, message string) error {
+	return &nodeapi.Error{Code: code, Message: message}
+}
+
+// withQuorum returns the state of a member that has quorum.
+func (m *Member) withQuorum(ctx context.Context) (nodeapi.EtcdState, error) {
+	state, err := m.State(ctx)
+	if err == nil && !state.Quorum {
+		err = refuse(nodeapi.CodeNotYet, state.Name+" has no etcd quorum")
+	}
+	return state, err
+}

@@ -1,0 +1,209 @@
+package etcdnode
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const (
+	// revisionsPerEpoch gives each epoch a range of its own, so that revisions rise even when the
+	// same snapshot is restored twice, and no watcher takes the new cluster for one that it knows.
+	revisionsPerEpoch = 100_000_000_000
+	minRevisionBump   = 1_000_000_000
+	replayTimeout     = 10 * time.Minute
+)
+
+// Recover makes this node the only member of a new cluster. The old data is not touched until the
+// new is whole on disk; from then on a restart of firstboot finishes the job.
+func (m *Member) Recover(ctx context.Context, recovery nodeapi.Recovery, upload io.Reader) (nodeapi.Aside, error) {
+	epoch, err := recovery.Epoch.Open(m.world.registry.Trust)
+	if err != nil {
+		return nodeapi.Aside{}, refuse(nodeapi.CodeInvalid, err.Error())
+	}
+	if epoch.Node != m.node.Self.Name || m.world.Tombstoned() {
+		return nodeapi.Aside{}, refuse(nodeapi.CodeRefused, fmt.Sprintf("the epoch is for %s, or this node was removed", epoch.Node))
+	}
+	m.recovering.Lock()
+	defer m.recovering.Unlock()
+	staging := m.world.staging()
+	if err := errors.Join(os.RemoveAll(staging), os.MkdirAll(staging, 0o700)); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	defer os.RemoveAll(staging)
+	snapshot := filepath.Join(staging, "snapshot.db")
+	if recovery.Source == nodeapi.FromSnapshot {
+		if err := durable.Copy(snapshot, 0o600, upload); err != nil {
+			return nodeapi.Aside{}, fmt.Errorf("receiving the snapshot: %w", err)
+		}
+		if err := nodeapi.VerifySnapshot(snapshot); err != nil {
+			return nodeapi.Aside{}, refuse(nodeapi.CodeInvalid, "the snapshot is refused: "+err.Error())
+		}
+	}
+
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	defer m.Wake.Raise()
+	state, err := m.State(ctx)
+	switch {
+	case err != nil:
+		return nodeapi.Aside{}, err
+	case state.Cluster == epoch.Cluster:
+		return nodeapi.Aside{}, nil
+	case state.Epoch >= epoch.Count:
+		return nodeapi.Aside{}, refuse(nodeapi.CodeRefused, fmt.Sprintf("%s is at epoch %d already; run the command again", state.Name, state.Epoch))
+	}
+	lineage := nodeapi.Lineage{Cluster: epoch.Cluster, Epoch: epoch.Count, Proof: recovery.Epoch}
+	if err := m.stage(ctx, recovery.Source, state, lineage, snapshot); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	if err := durable.Rename(staging, m.world.incoming()); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	path, err := m.finishRecovery(context.WithoutCancel(ctx))
+	return nodeapi.Aside{Path: path}, err
+}
+
+func (m *Member) finishRecovery(ctx context.Context) (string, error) {
+	if err := m.world.StopEtcd(ctx); err != nil {
+		return "", err
+	}
+	m.Last.Set(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
+	return m.world.adoptIncoming()
+}
+
+// stage builds the new cluster's folder.
+func (m *Member) stage(ctx context.Context, source nodeapi.Source, state nodeapi.EtcdState, lineage nodeapi.Lineage, snapshot string) error {
+	tools, staging := etcdTools(m.world.Plan.Host.BinDir), m.world.staging()
+	switch source {
+	case nodeapi.FromOwnData:
+		if err := m.mayRecoverFromOwnData(ctx, state); err != nil {
+			return err
+		}
+		if err := m.world.StopEtcd(ctx); err != nil {
+			return err
+		}
+		if err := tools.replay(ctx, dataPath(m.world.current()), snapshot); err != nil {
+			return fmt.Errorf("replaying the write-ahead log: %w", err)
+		}
+		fallthrough
+	case nodeapi.FromSnapshot:
+		if err := tools.restore(ctx, snapshot, dataPath(staging), m.node.Self, lineage); err != nil {
+			return fmt.Errorf("restoring the data: %w", err)
+		}
+	case nodeapi.FromNothing:
+	default:
+		return refuse(nodeapi.CodeInvalid, fmt.Sprintf("%q is not a source", source))
+	}
+	stored := membership.Recovered(m.node.CA, m.world.NewNonce(), m.node.Self, lineage, source != nodeapi.FromNothing)
+	if err := errors.Join(os.RemoveAll(snapshot), durable.Save(statePath(staging), stored)); err != nil {
+		return err
+	}
+	return filepath.WalkDir(staging, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, durable.Sync(path))
+	})
+}
+
+func (m *Member) mayRecoverFromOwnData(ctx context.Context, state nodeapi.EtcdState) error {
+	if state.Holds != nodeapi.HoldsData {
+		return refuse(nodeapi.CodeRefused, state.Name+" holds no data of this cluster")
+	}
+	if state.Learner {
+		return refuse(nodeapi.CodeRefused, state.Name+" is a learner, whose data may be incomplete; recover from a voter or a snapshot")
+	}
+	others := slices.DeleteFunc(plan.MergePeers(nodeapi.PeersOf(state.Members), state.Declared), func(p plan.Peer) bool { return p.Address == state.Address })
+	for _, answer := range append(m.world.Ask(ctx, others), membership.Answer{State: state}) {
+		if answer.State.Quorum && answer.State.Epoch >= state.Epoch {
+			return refuse(nodeapi.CodeRefused, answer.State.Name+" has quorum, so there is nothing to recover")
+		}
+	}
+	return nil
+}
+
+// etcdTools is the folder that holds etcd and etcdutl.
+type etcdTools string
+
+// replay turns a stopped member's data into a snapshot. The member's database file lags its WAL,
+// so a copy is run as a cluster of one, on Unix sockets that no client or peer can reach.
+func (t etcdTools) replay(ctx context.Context, data, snapshot string) error {
+	dir := filepath.Join(filepath.Dir(snapshot), "replay")
+	defer os.RemoveAll(dir)
+	if err := os.CopyFS(dataPath(dir), os.DirFS(data)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, filepath.Join(string(t), "etcd"), "--force-new-cluster", "--data-dir=data", "--log-level=error",
+		"--listen-peer-urls=unix://peer:0", "--listen-client-urls=unix://client:0", "--advertise-client-urls=unix://client:0",
+		"--quota-backend-bytes=-1")
+	var said strings.Builder
+	cmd.Dir, cmd.Stderr = dir, &said
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() {
+		exited <- cmd.Wait()
+		cancel()
+	}()
+	err := saveSnapshot(ctx, "unix://"+filepath.Join(dir, "client:0"), snapshot)
+	cancel()
+	if exit := <-exited; err != nil {
+		first, _, _ := strings.Cut(said.String(), "\n")
+		return fmt.Errorf("%w (etcd: %w: %.400s)", err, exit, first)
+	}
+	return nil
+}
+
+func saveSnapshot(ctx context.Context, endpoint, path string) error {
+	client, err := registry.Dial(nil, endpoint)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// A linearizable read returns only when the whole log has been applied.
+	if _, err := client.Get(ctx, nodeapi.KeyCA); err != nil {
+		return err
+	}
+	stream, err := client.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return durable.Copy(path, 0o600, stream)
+}
+
+func (t etcdTools) restore(ctx context.Context, snapshot, data string, self plan.Peer, lineage nodeapi.Lineage) error {
+	etcdutl := filepath.Join(string(t), "etcdutl")
+	out, err := host.Run(ctx, etcdutl, "snapshot", "status", "--write-out=json", snapshot)
+	if err != nil {
+		return err
+	}
+	var status struct{ Revision int64 }
+	if err := json.Unmarshal(out, &status); err != nil {
+		return fmt.Errorf("reading etcdutl's answer: %w", err)
+	}
+	bump := max(int64(lineage.Epoch)*revisionsPerEpoch-status.Revision, minRevisionBump)
+	peerURL := self.URL(plan.EtcdPeerPort)
+	_, err = host.Run(ctx, etcdutl, "snapshot", "restore", snapshot, "--data-dir="+data, "--name="+self.Name,
+		"--initial-cluster="+self.Name+"="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster-token="+lineage.Cluster,
+		"--bump-revision="+strconv.FormatInt(bump, 10), "--mark-compacted")
+	return err
+}
