@@ -60,18 +60,23 @@ type logEntry struct {
 	at   time.Time
 }
 
-// NewBoard returns a board on which the steps have not begun.
-func NewBoard(steps []Step) *Board {
-	b := &Board{logged: map[nodeapi.StepName]logEntry{}, warnings: map[string]string{}}
+// NewBoard returns an empty board.
+func NewBoard() *Board {
+	return &Board{logged: map[nodeapi.StepName]logEntry{}, warnings: map[string]string{}}
+}
+
+// List puts steps on the board. All are listed before any is kept.
+func (b *Board) List(steps []Step) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for _, step := range steps {
 		b.steps = append(b.steps, nodeapi.Step{Name: step.Name, Wait: nodeapi.Wait{For: step.For}, Since: time.Now()})
 	}
-	return b
 }
 
 // Keep runs a step until ctx is done.
 func (b *Board) Keep(ctx context.Context, step Step) {
-	if !b.Await(ctx, step.After...) {
+	if !b.Await(ctx, step.After...) || ctx.Err() != nil {
 		return
 	}
 	failingSince := time.Now()
@@ -85,15 +90,15 @@ func (b *Board) Keep(ctx context.Context, step Step) {
 			return
 		}
 		b.record(step, err)
-		pause := live.Backoff(time.Since(failingSince), time.Second)
-		if err == nil {
-			pause, failingSince = step.Every, time.Now().Add(step.Every)
+		pause := step.Every
+		if err != nil {
+			pause = live.Backoff(time.Since(failingSince), time.Second)
 		}
 		if !live.Pause(ctx, pause, wake) {
 			return
 		}
-		if now := time.Now(); failingSince.After(now) {
-			failingSince = now
+		if err == nil {
+			failingSince = time.Now()
 		}
 	}
 }

@@ -3,16 +3,18 @@ package units
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
 const (
 	// journalLines reaches past the stack dump of a Go program that died.
-	journalLines = "3000"
+	journalLines = 3000
 	journalEvery = 2 * time.Second
 	maxLine      = 500
 )
@@ -53,10 +55,10 @@ func (m *Manager) Failure(ctx context.Context, unit string) Failure {
 	known.read = time.Now()
 	m.mu.Unlock()
 
-	journal, err := exec.CommandContext(ctx, "journalctl", "--boot", "--output=cat", "--no-pager", "--lines="+journalLines, "--unit="+unit).Output()
+	journal, err := readJournal(ctx, unit, journalLines)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if last := lastWords(unit, string(journal)); err == nil && last != "" {
+	if last := lastWords(unit, journal); err == nil && last != "" {
 		known.Latest = last
 		if known.First == "" {
 			known.First = last
@@ -125,4 +127,20 @@ func tidy(line string) string {
 		line = strings.ToValidUTF8(line[:maxLine], "") + "..."
 	}
 	return line
+}
+
+// LastError returns the latest error that a running unit has logged, or nil.
+func (m *Manager) LastError(ctx context.Context, unit string) error {
+	journal, _ := readJournal(ctx, unit, 50) // without it, the wait just says less
+	for _, line := range slices.Backward(strings.Split(journal, "\n")) {
+		if errorLine.MatchString(line) {
+			return errors.New(tidy(line))
+		}
+	}
+	return nil
+}
+
+func readJournal(ctx context.Context, unit string, lines int) (string, error) {
+	journal, err := exec.CommandContext(ctx, "journalctl", "--boot", "--output=cat", "--no-pager", "--lines="+strconv.Itoa(lines), "--unit="+unit).Output()
+	return string(journal), err
 }

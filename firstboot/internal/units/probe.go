@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"strings"
 	"time"
 )
@@ -57,5 +60,21 @@ func DialProbe(network, address string) func(context.Context) error {
 			return err
 		}
 		return conn.Close()
+	}
+}
+
+// ListenProbe returns a probe that passes if a TCP port is taken. It makes no connection, which a
+// proxy would pass on.
+func ListenProbe(address netip.AddrPort) func(context.Context) error {
+	return func(context.Context) error {
+		sockets, err := os.ReadFile("/proc/net/tcp")
+		if err != nil {
+			return err
+		}
+		ip := address.Addr().As4()
+		if !strings.Contains(string(sockets), fmt.Sprintf(" %08X:%04X 00000000:0000 0A ", binary.NativeEndian.Uint32(ip[:]), address.Port())) {
+			return fmt.Errorf("nothing listens on %s", address)
+		}
+		return nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -68,7 +69,7 @@ func (m *Manager) State(ctx context.Context, unit string) (State, error) {
 	}
 	name, _ := sub.Value.Value().(string)
 	if name == "dead" || name == "failed" {
-		return State{Crashed: name == "failed"}, nil
+		return State{}, nil
 	}
 	restarts, err := conn.GetServicePropertyContext(ctx, unit, "NRestarts")
 	if err != nil {
@@ -106,6 +107,17 @@ func (m *Manager) Start(ctx context.Context, unit string) (State, error) {
 // Stop returns once the units have stopped.
 func (m *Manager) Stop(ctx context.Context, units ...string) error {
 	return m.each(ctx, "stopping", units, (*dbus.Conn).StopUnitContext)
+}
+
+// Kill stops the units without their graceful shutdown, for which an API server whose etcd is
+// gone takes a minute.
+func (m *Manager) Kill(ctx context.Context, units ...string) error {
+	return m.each(ctx, "stopping", units, func(conn *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error) {
+		id, err := conn.StopUnitContext(ctx, unit, mode, result)
+		// This fails only if the process has gone already.
+		_ = conn.KillUnitWithTarget(ctx, unit, dbus.Main, int32(syscall.SIGKILL))
+		return id, err
+	})
 }
 
 // Restart restarts those of the units that run.

@@ -1,0 +1,58 @@
+// Command firstboot joins a machine to its cluster and keeps it there.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/firstboot"
+)
+
+func main() {
+	// The journal adds the time.
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}})))
+	os.Exit(run())
+}
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	exit := 2 // until a command has accepted its arguments
+	command := func(use, short string, do func(context.Context) error) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+			exit = 1
+			return do(ctx)
+		}}
+	}
+	var asJSON bool
+	status := command("status", "Show this machine's steps and what it waits for", func(ctx context.Context) error {
+		return firstboot.WriteStatus(ctx, os.Stdout, asJSON)
+	})
+	status.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+
+	root := &cobra.Command{
+		Use: "firstboot", Short: "Join this machine to its cluster", SilenceUsage: true, SilenceErrors: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(
+		command("run", "Join the cluster and stay for the standing jobs; systemd runs this", firstboot.Run),
+		command("balancer", "Serve the API on the loopback address; systemd runs this", firstboot.Balance),
+		status,
+	)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "firstboot:", err)
+		return exit
+	}
+	return 0
+}

@@ -1,0 +1,34 @@
+// Package firstboot is everything that runs on a node.
+package firstboot
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/agent"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/balancer"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// Run joins the machine to its cluster and keeps it there, until ctx is done. What it has started
+// goes on running.
+func Run(ctx context.Context) error { return agent.Run(ctx) }
+
+// Balance serves the API on the loopback address until ctx is done.
+func Balance(ctx context.Context) error {
+	address := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), plan.BalancerPort)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
+	if err != nil {
+		return fmt.Errorf("the balancer needs its port: %w", err)
+	}
+	balancer.Serve(ctx, listener, balancer.BackendsPath)
+	return nil
+}
+
+// WriteStatus asks this machine's firstboot how it is, and writes the answer as text or JSON.
+func WriteStatus(ctx context.Context, to io.Writer, asJSON bool) error {
+	return agent.WriteStatus(ctx, to, asJSON)
+}

@@ -1,0 +1,177 @@
+// Package agent puts firstboot's parts together: which steps a node has, what each needs first, and
+// the standing jobs beside them.
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/enrol"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcdnode"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/follow"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/server"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// How often a condition that holds is checked again.
+const (
+	often  = time.Second
+	steady = 5 * time.Second
+	seldom = 20 * time.Second
+)
+
+// job is standing work, which lasts until ctx is done.
+type job = func(ctx context.Context)
+
+// agent is what all steps share.
+type agent struct {
+	config
+	started   time.Time
+	board     *steps.Board
+	units     *units.Manager
+	pool      *peers.Pool
+	installer *artifacts.Installer
+	follower  *follow.Follower
+	enroller  *enrol.Enroller
+	// member is nil unless the node has the etcd role.
+	member *etcdnode.Member
+}
+
+// Run runs the node until ctx is done.
+func Run(ctx context.Context) error {
+	a, err := newAgent()
+	if err != nil {
+		return err
+	}
+	slog.Info("starting", "node", a.plan.Node.Name, "cluster", a.plan.Cluster.Name, "serial", a.serial)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", ":"+strconv.Itoa(plan.NodeAPIPort))
+	if err != nil {
+		return fmt.Errorf("the node API needs its port: %w", err)
+	}
+	api := &server.Server{
+		Plan: a.plan, Credentials: a.credentials, Tombstones: a.pool.Tombstones,
+		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Etcd: a.member,
+	}
+	worker := newWorker(a)
+	all := newMachine(a).steps()
+	jobs := []job{a.follower.Run, a.installer.Run, func(ctx context.Context) { a.pool.Claim(ctx, &a.follower.Claiming) }}
+	jobs = append(jobs, worker.jobs()...)
+	if a.member != nil {
+		all = append(all, a.memberStep())
+		jobs = append(jobs, a.memberJobs()...)
+	}
+	if a.plan.Node.Has(pki.ControlPlane) {
+		cp := newControlPlane(ctx, a)
+		api.View, api.Reach = &cp.view, cp.reach
+		all, jobs = slices.Concat(all, cp.steps(), worker.steps(), []steps.Step{cp.manifestsStep()}), append(jobs, cp.jobs()...)
+	} else {
+		all = append(all, worker.steps()...)
+	}
+	a.board.List(all)
+
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { a.work(ctx, all, jobs) })
+	err = api.Serve(ctx, listener)
+	stop()
+	wg.Wait()
+	return err
+}
+
+func newAgent() (*agent, error) {
+	c, err := loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	a := &agent{
+		config: c, started: time.Now(), board: steps.NewBoard(), units: &units.Manager{Node: c.plan.Node.Name},
+		pool:      &peers.Pool{Credentials: c.credentials, Tombstones: peers.OpenTombstones(plan.StateDir+"/tombstones.json", c.credentials.Trust)},
+		installer: artifacts.NewInstaller(c.plan.Artifacts, c.plan.Sources, plan.CacheDir, plan.StateDir+"/installed"),
+	}
+	a.follower = follow.New(c.plan.Cluster, a.pool)
+	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.identity, Restart: func(ctx context.Context) error {
+		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
+	}}
+	if c.plan.Node.Has(pki.Etcd) {
+		a.member, err = etcdnode.New(etcdnode.Config{
+			Plan: c.plan, Peers: a.pool, Units: a.units, Warn: a.board.Warn, TLS: registry.ClientTLS(certs.Pool(c.plan, plan.EtcdCA)),
+		})
+	}
+	return a, err
+}
+
+// work runs the steps and the jobs. Once the node has a tombstone, it stops all that it has started,
+// and only the membership rule goes on, since that knows when etcd may stop.
+func (a *agent) work(ctx context.Context, all []steps.Step, jobs []job) {
+	var lasting, working sync.WaitGroup
+	defer lasting.Wait()
+	workCtx, retire := context.WithCancel(ctx)
+	if a.removed() {
+		retire()
+	}
+	for _, step := range all {
+		if step.Name == nodeapi.StepEtcd && a.member != nil {
+			lasting.Go(func() { a.board.Keep(ctx, step) })
+		} else {
+			working.Go(func() { a.board.Keep(workCtx, step) })
+		}
+	}
+	for _, run := range jobs {
+		working.Go(func() { run(workCtx) })
+	}
+	for buried := a.pool.Tombstones.Changed.Next(); !a.removed() && live.Pause(ctx, time.Hour, buried); {
+		buried = a.pool.Tombstones.Changed.Next()
+	}
+	retire()
+	working.Wait()
+	for ctx.Err() == nil {
+		slog.Warn(membership.Removed(a.plan.Node.Name).String())
+		if err := a.units.Kill(ctx, plan.KubeletUnit, plan.KubeProxyUnit, plan.SchedulerUnit, plan.ControllerManagerUnit, plan.APIServerUnit, plan.BalancerUnit); err != nil {
+			slog.Error("stopping the removed node's units", "error", err)
+		}
+		live.Pause(ctx, time.Minute, nil)
+	}
+}
+
+func (a *agent) removed() bool {
+	_, removed := a.pool.Tombstones.Of(a.plan.Node.Identity)
+	return removed
+}
+
+func (a *agent) reset(ctx context.Context) (aside nodeapi.Aside, err error) {
+	if a.member != nil {
+		if aside, err = a.member.Reset(ctx); err != nil {
+			return aside, err
+		}
+	}
+	a.follower.Forget()
+	return aside, enrol.Forget()
+}
+
+// relay is the job of raising one signal whenever another is.
+func relay(from, to *live.Signal) job {
+	return func(ctx context.Context) {
+		for next := from.Next(); live.Pause(ctx, time.Hour, next); to.Raise() {
+			next = from.Next()
+		}
+	}
+}
+
+// after lists the steps that another needs.
+func after(names ...nodeapi.StepName) []nodeapi.StepName { return names }

@@ -1,0 +1,131 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// clockSlack is how far behind the operator's clock a machine may be, for a config made just now.
+const clockSlack = 5 * time.Minute
+
+// machine has the steps that need no other node.
+type machine struct {
+	*agent
+	prepared  bool
+	addressed bool
+	metadata  host.Table
+}
+
+func newMachine(a *agent) *machine {
+	return &machine{agent: a, metadata: host.Table{Name: "rekindle-metadata"}}
+}
+
+func (m *machine) steps() []steps.Step {
+	all := []steps.Step{
+		{Name: nodeapi.StepClock, For: "the clock", Every: seldom, Check: func(context.Context) error {
+			return checkClock(time.Now(), m.plan.Cluster.Created)
+		}},
+		{Name: nodeapi.StepAddress, For: "the declared address", Every: steady, Check: m.address},
+		{Name: nodeapi.StepHost, For: "the host to be prepared", Every: seldom, Check: m.host},
+		{Name: nodeapi.StepInstall, For: "the downloads", Every: time.Hour, Wake: &m.installer.Changed, Check: func(context.Context) error {
+			return m.installer.Need()
+		}},
+	}
+	if len(m.plan.Certificates) > 0 {
+		all = append(all, steps.Step{
+			Name: nodeapi.StepCertificates, For: "its certificates to be issued", After: after(nodeapi.StepClock, nodeapi.StepHost),
+			Every: min(time.Minute, m.plan.Cluster.CertLifetime/20), Check: m.certificates,
+		})
+	}
+	return all
+}
+
+// checkClock keeps a machine with a dead clock from issuing certificates that nobody would accept.
+func checkClock(now, created time.Time) error {
+	if behind := created.Sub(now); behind > clockSlack {
+		return steps.Wait("the clock to be set",
+			fmt.Errorf("it says %s, which is %s before the cluster was created", now.UTC().Format(time.RFC3339), behind.Round(time.Second)),
+			"give the machine a time server that it can reach (the key ntp), or set its hardware clock")
+	}
+	return nil
+}
+
+func (m *machine) address(context.Context) error {
+	for _, address := range m.plan.Node.Addresses {
+		if _, err := host.LinkOf(address); err != nil {
+			m.addressed = false
+			return err
+		}
+	}
+	if !m.addressed && m.member != nil {
+		m.member.Listen()
+	}
+	m.addressed = true
+	return host.WriteResolvConf(m.plan.Node.Addresses[0])
+}
+
+func (m *machine) host(ctx context.Context) error {
+	if !m.prepared {
+		if err := m.prepare(ctx); err != nil {
+			return err
+		}
+		m.prepared = true
+	}
+	if !m.plan.Host.KeepSwap {
+		if err := host.SwapOff(ctx); err != nil {
+			return err
+		}
+	}
+	for _, firewall := range []string{"firewalld", "ufw"} {
+		warning := ""
+		if host.FirewallActive(ctx, m.units, firewall) {
+			warning = firewall + " is active and may block the cluster's ports and pod traffic; open them or turn it off"
+		}
+		m.board.Warn(firewall, warning)
+	}
+	return m.metadata.Load(ctx, host.MetadataRules)
+}
+
+// prepare is done once per run, so that it does not fight programs that change the host later.
+func (m *machine) prepare(ctx context.Context) error {
+	if err := host.SyncConfig(m.plan); err != nil {
+		return err
+	}
+	written, err := host.WriteFiles(ctx, m.plan)
+	for _, path := range written {
+		if strings.HasPrefix(path, plan.Unit{}.Path()) {
+			err = errors.Join(err, m.units.Reload(ctx))
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	m.board.Warn("modules", strings.Join(host.LoadModules(ctx, m.plan.Host.Modules), "; "))
+	if err := host.SetSysctls(m.plan.Host.Sysctls); err != nil {
+		return err
+	}
+	return host.NeedPrograms(m.plan.Host.Programs)
+}
+
+func (m *machine) certificates(context.Context) error {
+	for _, want := range m.plan.Certificates {
+		issuer, err := certs.Authority(want.Issuer)
+		if err != nil {
+			return err
+		}
+		if err := certs.Ensure(want, issuer, time.Now(), m.plan.Cluster.CertLifetime); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,29 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+)
+
+// memberStep is the etcd step of a node that runs a member.
+func (a *agent) memberStep() steps.Step {
+	return steps.Step{
+		Name: nodeapi.StepEtcd, For: "etcd", After: after(nodeapi.StepAddress, nodeapi.StepCertificates), Every: often, Wake: &a.member.Wake,
+		Check: func(ctx context.Context) error {
+			if err := a.installer.Need("etcd"); err != nil {
+				return err
+			}
+			return a.member.Round(ctx)
+		},
+	}
+}
+
+func (a *agent) memberJobs() []job {
+	jobs := []job{func(ctx context.Context) { a.pool.Claim(ctx, &a.member.Claiming) }}
+	if schedule := a.plan.Snapshots; schedule != nil {
+		jobs = append(jobs, func(ctx context.Context) { a.member.TakeSnapshots(ctx, *schedule) })
+	}
+	return jobs
+}

@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// watchNodes mirrors the Nodes with the kubelet's certificate, anew after each enrolment, since
+// that may be in another cluster.
+func (w *worker) watchNodes(ctx context.Context) {
+	for again := true; again; {
+		changed := w.board.Changed.Next()
+		if cluster := w.cluster(); w.enroller.Enrolled(cluster) {
+			w.own.Set(ownNode{err: w.mirror(ctx, cluster).Error()})
+		}
+		again = live.Pause(ctx, steady, changed)
+	}
+}
+
+func (w *worker) mirror(ctx context.Context, cluster string) error {
+	api, err := kube.FromFile(kube.BalancerURL, plan.KubeletCertPath)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	nodes := api.MirrorNodes(nil)
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	wg.Go(func() { nodes.Run(ctx) })
+	for w.cluster() == cluster && ctx.Err() == nil {
+		changed, followed := nodes.Changed.Next(), w.follower.Picture.Next()
+		if err := nodes.Err(); err != nil {
+			w.own.Set(ownNode{node: w.own.Get().node, err: err.Error()})
+		} else {
+			w.sites.Set(w.otherSites(nodes.All()))
+			w.own.Set(ownNode{node: nodes.Get(w.plan.Node.Name)})
+		}
+		live.Pause(ctx, coalesce, nil)
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-followed:
+		}
+	}
+	return errors.New("the cluster has changed")
+}
+
+func (w *worker) otherSites(nodes []*corev1.Node) []podnet.Site {
+	if !w.plan.Cluster.BuiltinNetwork {
+		return nil
+	}
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	var sites []podnet.Site
+	for _, node := range nodes {
+		if node.Name != w.plan.Node.Name {
+			sites = append(sites, podnet.SiteOf(node, w.plan.Cluster.PodRanges))
+		}
+	}
+	return sites
+}
+
+func (o ownNode) missing() error {
+	var cause error
+	if o.err != "" {
+		cause = errors.New(o.err)
+	}
+	return steps.Wait("its Node to be registered", cause, "")
+}

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/approver"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/enrol"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+func (w *worker) ready(ctx context.Context) error {
+	own := w.own.Get()
+	if own.err != "" || !w.board.Done(nodeapi.StepKubelet) {
+		w.reached, w.missingSince = false, time.Time{}
+	}
+	if own.err != "" {
+		return steps.Wait("the API", errors.New(own.err), "")
+	}
+	if own.node == nil {
+		return w.register(ctx)
+	}
+	w.missingSince = time.Unix(0, 0) // it has been there, so it is not just late
+	bootID, err := host.BootID()
+	if err != nil {
+		return err
+	}
+	if err := nodeReady(own.node, bootID, w.plan); err != nil {
+		w.reached = false
+		return err
+	}
+	if !w.reached {
+		err = w.askToBeReached(ctx)
+		w.reached = err == nil
+	}
+	return err
+}
+
+// register has a node whose Node was deleted enrol again, which restarts its kubelet.
+func (w *worker) register(ctx context.Context) error {
+	if w.missingSince.IsZero() {
+		w.missingSince = time.Now()
+	}
+	if time.Since(w.missingSince) > registerWithin {
+		w.missingSince = time.Now()
+		if err := enrol.Forget(); err != nil {
+			return err
+		}
+	}
+	return steps.Wait("the kubelet to register its Node", w.units.LastError(ctx, plan.KubeletUnit), fmt.Sprintf("if this lasts, see `rekindle logs %s kubelet`", w.plan.Node.Name))
+}
+
+// nodeReady does not believe a Ready that is left from an earlier boot.
+func nodeReady(node *corev1.Node, bootID string, p *plan.Plan) error {
+	if node.Status.NodeInfo.BootID != bootID || len(node.Status.Conditions) == 0 {
+		return steps.Wait("the kubelet to report on this boot", nil, "")
+	}
+	if ready := node.Status.Conditions[0]; ready.Status != corev1.ConditionTrue {
+		if !p.Cluster.BuiltinNetwork && strings.Contains(ready.Message, "NetworkPluginNotReady") {
+			return steps.Wait("your own pod network", errors.New(ready.Message), "network.cni is none, so install one, as through manifests")
+		}
+		return steps.Wait("its Node to be Ready", errors.New(ready.Message), "")
+	}
+	if !approver.Declared(node, p.SignedRecord) {
+		return steps.Wait("the approver to set its labels and taints", nil, "if this lasts, see the warnings of the control-plane nodes")
+	}
+	return nil
+}
+
+func (w *worker) askToBeReached(ctx context.Context) error {
+	ready := w.follower.Picture.Get().Ready()
+	if len(ready) == 0 {
+		return w.follower.Picture.Get().Explain()
+	}
+	from := ready[rand.N(len(ready))]
+	ctx, cancel := context.WithTimeout(ctx, 2*reachTimeout)
+	defer cancel()
+	if err := w.pool.Client(from).Reach(ctx, nodeapi.ReachQuery{Node: w.plan.Node.Name}); err != nil {
+		return steps.Wait("the API server to reach its kubelet", fmt.Errorf("from %s: %w", from.Name, w.pool.Heed(err)),
+			fmt.Sprintf("if this lasts, check that TCP port %d is open to the control plane, and that no CSR of this node was denied", plan.KubeletPort))
+	}
+	return nil
+}

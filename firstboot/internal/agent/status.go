@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+func (a *agent) status() nodeapi.Status {
+	status := nodeapi.Status{
+		Identity: a.plan.Node.Identity, Cluster: a.plan.Cluster.Name, Serial: a.serial,
+		Time: time.Now(), Started: a.started, Steps: a.board.Steps(), Warnings: a.board.Warnings(),
+		Epoch: a.follower.Picture.Get().Lineage.Epoch,
+	}
+	if a.removed() {
+		status.Steps = slices.Insert(status.Steps, 0, nodeapi.Step{Name: nodeapi.StepRemoved, Wait: membership.Removed(a.plan.Node.Name), Since: a.started})
+	}
+	if a.member != nil {
+		if state := a.member.Last.Get(); state.Holds != "" {
+			status.Etcd, status.Epoch = &state, max(status.Epoch, state.Epoch)
+		}
+	}
+	_, waiting := status.Current()
+	status.Joined = !waiting
+	return status
+}
+
+// WriteStatus asks the firstboot that runs on this machine.
+func WriteStatus(ctx context.Context, to io.Writer, asJSON bool) error {
+	c, err := loadConfig()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, steady)
+	defer cancel()
+	client := nodeapi.NewClient(c.credentials, plan.Peer{Name: c.plan.Node.Name, Address: loopback}, nil)
+	status, err := client.Status(ctx)
+	if err != nil {
+		return fmt.Errorf("firstboot does not answer: %w; see `journalctl -u %s`", err, plan.FirstbootUnit)
+	}
+	if asJSON {
+		return json.NewEncoder(to).Encode(status)
+	}
+	state := "has not joined"
+	if status.Joined {
+		state = "has joined"
+	}
+	table := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "%s %s cluster %s\n", status.Name, state, status.Cluster)
+	for _, step := range status.Steps {
+		line := "done"
+		if !step.Done {
+			line = step.Wait.String()
+		}
+		fmt.Fprintf(table, "%s\t%s\n", step.Name, line)
+	}
+	for _, warning := range status.Warnings {
+		fmt.Fprintf(table, "warning\t%s\n", warning)
+	}
+	return table.Flush()
+}
+
+var loopback = netip.MustParseAddr("127.0.0.1")

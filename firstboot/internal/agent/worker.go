@@ -1,0 +1,153 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const (
+	containerdSocket = "/run/containerd/containerd.sock"
+	// registerWithin is how long a healthy kubelet gets to make its Node. It does that once per
+	// process, so after that the Node has been deleted.
+	registerWithin = time.Minute
+	// coalesce gathers a burst of changes to Nodes into one pass over the routes.
+	coalesce = 100 * time.Millisecond
+)
+
+// worker has the steps that make the machine a Node. Every role has them.
+type worker struct {
+	*agent
+	apiReady, kubeletHealthy, proxyHealthy func(context.Context) error
+
+	// own is this machine's Node, and sites are the others' places in the pod network.
+	own   live.Value[ownNode]
+	sites live.Value[[]podnet.Site]
+	// progress is raised when a step of this node or its Node changes; routing also when a site does.
+	progress, routing live.Signal
+
+	network      podnet.Network
+	missingSince time.Time
+	reached      bool
+}
+
+type ownNode struct {
+	node *corev1.Node
+	// err is why the node cannot say, if it cannot.
+	err string
+}
+
+func newWorker(a *agent) *worker {
+	health := func(port uint16) func(context.Context) error {
+		return units.HTTPProbe("http://"+netip.AddrPortFrom(loopback, port).String()+"/healthz", nil)
+	}
+	w := &worker{
+		agent: a, network: podnet.Network{Cluster: a.plan.Cluster.PodRanges},
+		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Pool(a.plan, plan.KubernetesCA)),
+		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
+	}
+	w.own.Set(ownNode{err: "it has not enrolled yet"})
+	return w
+}
+
+func (w *worker) steps() []steps.Step {
+	return []steps.Step{
+		{Name: nodeapi.StepRuntime, For: "containerd", After: after(nodeapi.StepHost), Every: steady, Wake: &w.installer.Changed, Check: w.runtime},
+		{Name: nodeapi.StepAPIAccess, For: "a ready API server", After: after(nodeapi.StepHost), Every: steady, Wake: &w.follower.Picture.Signal, Check: w.access},
+		// Enrolling does not wait for the address: the approver's denial then says what is wrong.
+		{Name: nodeapi.StepEnrol, For: "its certificate", After: after(nodeapi.StepClock, nodeapi.StepAPIAccess), Every: steady, Wake: &w.follower.Picture.Signal, Check: w.enrol},
+		{Name: nodeapi.StepKubelet, For: "the kubelet", After: after(nodeapi.StepAddress, nodeapi.StepRuntime, nodeapi.StepEnrol), Every: steady, Wake: &w.progress, Check: w.kubelet},
+		{Name: nodeapi.StepNetwork, For: "the pod network", After: after(nodeapi.StepAddress, nodeapi.StepEnrol), Every: steady, Wake: &w.routing, Check: w.podNetwork},
+		{Name: nodeapi.StepReady, For: "its Node to be Ready", After: after(nodeapi.StepKubelet), Every: steady, Wake: &w.progress, Check: w.ready},
+	}
+}
+
+func (w *worker) jobs() []job {
+	return []job{
+		w.watchNodes,
+		relay(&w.board.Changed, &w.progress), relay(&w.own.Signal, &w.progress),
+		relay(&w.own.Signal, &w.routing), relay(&w.sites.Signal, &w.routing),
+	}
+}
+
+func (w *worker) runtime(ctx context.Context) error {
+	if err := w.installer.Need("containerd", "runc"); err != nil {
+		return err
+	}
+	if err := w.units.Keep(ctx, plan.ContainerdUnit, units.DialProbe("unix", containerdSocket)); err != nil {
+		return err
+	}
+	return artifacts.ImportImages(ctx, w.plan.Host.BinDir)
+}
+
+func (w *worker) access(ctx context.Context) error {
+	if err := w.units.Keep(ctx, plan.BalancerUnit, units.ListenProbe(netip.AddrPortFrom(loopback, plan.BalancerPort))); err != nil {
+		return err
+	}
+	picture := w.follower.Picture.Get()
+	if len(picture.Ready()) > 0 {
+		return nil
+	}
+	// An API server goes on serving when its firstboot is stopped.
+	if picture.Unknown() && w.apiReady(ctx) == nil {
+		return nil
+	}
+	return picture.Explain()
+}
+
+func (w *worker) cluster() string { return w.follower.Picture.Get().Lineage.Cluster }
+
+func (w *worker) enrol(ctx context.Context) error {
+	cluster := w.cluster()
+	if cluster == "" {
+		return w.follower.Picture.Get().Explain()
+	}
+	return w.enroller.Ensure(ctx, cluster)
+}
+
+func (w *worker) kubelet(ctx context.Context) error {
+	if !w.enroller.Enrolled(w.cluster()) {
+		return steps.Wait("the node to enrol", nil, "")
+	}
+	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints()); err != nil {
+		return err
+	}
+	return w.units.Keep(ctx, plan.KubeletUnit, w.kubeletHealthy)
+}
+
+// podNetwork goes on from the last known Nodes while the API is away.
+func (w *worker) podNetwork(ctx context.Context) error {
+	own := w.own.Get()
+	if own.node == nil {
+		return own.missing()
+	}
+	if err := w.installer.Need(); err != nil {
+		return err
+	}
+	var proxy error
+	if w.plan.HasUnit(plan.KubeProxyUnit) {
+		proxy = w.units.Keep(ctx, plan.KubeProxyUnit, w.proxyHealthy)
+	}
+	if !w.plan.Cluster.BuiltinNetwork {
+		return proxy
+	}
+	self := podnet.Site{Addresses: w.plan.Node.Addresses, Ranges: podnet.SiteOf(own.node, w.plan.Cluster.PodRanges).Ranges}
+	if len(self.Ranges) == 0 {
+		return steps.Wait("the controller manager to give its Node a pod range", nil, "if this lasts, check that network.pods has room for another node")
+	}
+	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy)
+}

@@ -1,0 +1,278 @@
+package approver
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+const (
+	// workers mostly wait for call-backs, so there are many.
+	workers      = 32
+	vouchTimeout = 3 * time.Second
+	// unreachableGrace leaves time for another control plane that does reach the node.
+	unreachableGrace = 5 * time.Second
+)
+
+// Config is what the approver needs.
+type Config struct {
+	Cluster     plan.Cluster
+	API         *kube.Client
+	Registry    *registry.Registry
+	Credentials nodeapi.Credentials
+	// CA signs what was approved. The controller manager would too, but only once it has won its
+	// election and started, which every node's first boot would wait for.
+	CA *pki.Authority
+	// Reserved are the names and addresses in the certificates of the control plane.
+	Reserved []string
+	// Roster is set from the enrolled nodes.
+	Roster *live.Value[Roster]
+	// Warn sets or clears a warning in the node's status.
+	Warn func(topic, text string)
+}
+
+// Roster sums up the enrolled nodes.
+type Roster struct {
+	ControlPlanes, Etcd []plan.Peer
+	Nodes               int
+}
+
+type task struct {
+	isNode bool
+	name   string
+}
+
+type approver struct {
+	Config
+	queue workqueue.TypedRateLimitingInterface[task]
+	csrs  *kube.Mirror[*kube.CSR]
+	nodes *kube.Mirror[*corev1.Node]
+
+	mu          sync.Mutex
+	entries     map[string]*registry.Entry
+	unreachable map[string]time.Time
+}
+
+// Run works until ctx is done.
+func Run(ctx context.Context, config Config) {
+	a := &approver{
+		Config: config, unreachable: map[string]time.Time{},
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](50*time.Millisecond, 2*time.Second)),
+	}
+	a.csrs = a.API.MirrorCSRs(func(name string) { a.queue.Add(task{name: name}) })
+	a.nodes = a.API.MirrorNodes(func(name string) { a.queue.Add(task{isNode: true, name: name}) })
+	var wg sync.WaitGroup
+	wg.Go(func() { a.csrs.Run(ctx) })
+	wg.Go(func() { a.nodes.Run(ctx) })
+	wg.Go(func() {
+		for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
+			slog.Debug("the watch of the records ended", "error", a.Registry.Follow(ctx, a.noteEntries))
+		}
+	})
+	for range workers {
+		wg.Go(func() { a.work(ctx) })
+	}
+	<-ctx.Done()
+	a.queue.ShutDown()
+	wg.Wait()
+}
+
+func (a *approver) noteEntries(changed map[string]*registry.Entry, all bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if all {
+		a.entries = map[string]*registry.Entry{}
+	}
+	for name, entry := range changed {
+		if a.entries[name] = entry; entry == nil {
+			delete(a.entries, name)
+		}
+		a.queue.Add(task{isNode: true, name: name})
+	}
+	roster := Roster{Nodes: len(a.entries)}
+	for entry := range maps.Values(a.entries) {
+		if entry.Record.Has(pki.ControlPlane) {
+			roster.ControlPlanes = append(roster.ControlPlanes, entry.Record.Peer())
+		}
+		if entry.Record.Has(pki.Etcd) {
+			roster.Etcd = append(roster.Etcd, entry.Record.Peer())
+		}
+	}
+	roster.ControlPlanes, roster.Etcd = plan.MergePeers(roster.ControlPlanes), plan.MergePeers(roster.Etcd)
+	a.Roster.Set(roster)
+}
+
+func (a *approver) work(ctx context.Context) {
+	for {
+		next, closed := a.queue.Get()
+		if closed {
+			return
+		}
+		do, what := a.decide, "the CSR "
+		if next.isNode {
+			do, what = a.declare, "the Node "
+		}
+		call, cancel := context.WithTimeout(ctx, kube.CallTimeout)
+		err := do(call, next.name)
+		cancel()
+		// A conflict means that another control plane was first; its change comes as an event.
+		if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
+			a.queue.Forget(next)
+			a.Warn(what+next.name, "")
+		} else {
+			if a.queue.NumRequeues(next) > 8 {
+				a.Warn(what+next.name, "the approver keeps failing on "+what+next.name+": "+err.Error())
+			}
+			a.queue.AddRateLimited(next)
+		}
+		a.queue.Done(next)
+	}
+}
+
+func (a *approver) decide(ctx context.Context, name string) error {
+	csr := a.csrs.Get(name)
+	if csr == nil || !ours(csr) {
+		return nil
+	}
+	if _, decided := kube.Verdict(csr); decided {
+		a.waited(name, true)
+		return nil
+	}
+	r, granted, err := a.examine(ctx, csr)
+	denial, denied := errors.AsType[*Denial](err)
+	switch {
+	case denied && denial.Reason == reasonUnreachable && a.waited(name, false) < unreachableGrace:
+		return err
+	case denied:
+		slog.Warn("denying a CSR", "csr", name, "user", csr.Spec.Username, "reason", denial.Message)
+		_, err = a.conclude(ctx, csr, certificatesv1.CertificateDenied, denial.Reason, denial.Message)
+		return err
+	case err != nil:
+		return err
+	}
+	if r.enrolling {
+		if err := a.Registry.Enrol(ctx, registry.Entry{Signed: r.record, Record: granted.record, Enrolment: granted.vouch.Key[:16]}); err != nil {
+			return err
+		}
+	}
+	if csr, err = a.conclude(ctx, csr, certificatesv1.CertificateApproved, "Vouched", granted.record.Peer().String()+" vouched for it"); err != nil {
+		return err
+	}
+	return a.sign(ctx, csr, r, granted.subject)
+}
+
+// waited returns for how long a CSR's node has been unreachable, or forgets that.
+func (a *approver) waited(name string, forget bool) time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	since, known := a.unreachable[name]
+	if forget {
+		delete(a.unreachable, name)
+	} else if !known {
+		since = time.Now()
+		a.unreachable[name] = since
+	}
+	return time.Since(since)
+}
+
+func (a *approver) examine(ctx context.Context, csr *kube.CSR) (request, grant, error) {
+	r, err := parse(csr)
+	if err != nil {
+		return r, grant{}, err
+	}
+	if _, err := a.Registry.LearnTombstones(ctx); err != nil {
+		return r, grant{}, err
+	}
+	f := facts{trust: a.Credentials.Trust, removed: func(id pki.Identity) bool {
+		_, removed := a.Registry.Tombstones.Of(id)
+		return removed
+	}}
+	if entry, enrolled, err := a.Registry.Entry(ctx, r.node); err != nil {
+		return r, grant{}, err
+	} else if enrolled {
+		f.stored = &entry
+	}
+	if a.Cluster.ExternalCloud && r.serving && f.stored != nil {
+		if f.cloudNames, err = a.cloudNames(ctx, r.node); err != nil {
+			return r, grant{}, err
+		}
+	}
+	granted, err := judge(r, f)
+	if err != nil {
+		return r, grant{}, err
+	}
+	client := nodeapi.NewClient(a.Credentials, granted.record.Peer(), nil)
+	defer client.Close()
+	call, cancel := context.WithTimeout(ctx, vouchTimeout)
+	defer cancel()
+	vouch, from, err := client.Vouch(call, granted.vouch)
+	return r, granted, judgeVouch(granted.record, vouch, from, err)
+}
+
+// cloudNames returns the addresses on a Node. A kubelet can write those too, so any that belong
+// to another node or to the API are left out: the certificate would pass for theirs.
+func (a *approver) cloudNames(ctx context.Context, name string) ([]string, error) {
+	node, err := a.API.Nodes.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	taken := slices.Clone(a.Reserved)
+	a.mu.Lock()
+	for _, entry := range a.entries {
+		taken = append(taken, entry.Record.Name)
+		for _, address := range entry.Record.Addresses {
+			taken = append(taken, address.String())
+		}
+	}
+	a.mu.Unlock()
+	var names []string
+	for _, address := range node.Status.Addresses {
+		if name := strings.ToLower(strings.TrimSuffix(address.Address, ".")); !slices.Contains(taken, name) && !strings.Contains(name, "*") {
+			names = append(names, address.Address)
+		}
+	}
+	return names, nil
+}
+
+func (a *approver) conclude(ctx context.Context, csr *kube.CSR, verdict certificatesv1.RequestConditionType, reason, message string) (*kube.CSR, error) {
+	csr = csr.DeepCopy()
+	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
+		Type: verdict, Status: corev1.ConditionTrue, Reason: reason, Message: message,
+	})
+	return a.API.UpdateApproval(ctx, csr)
+}
+
+// sign is tried once: if it fails, the controller manager signs.
+func (a *approver) sign(ctx context.Context, csr *kube.CSR, r request, subject pki.Subject) error {
+	lifetime := a.Cluster.CertLifetime
+	if asked := csr.Spec.ExpirationSeconds; asked != nil {
+		lifetime = min(lifetime, time.Duration(*asked)*time.Second)
+	}
+	cert, err := a.CA.Certify(subject, r.PublicKey, time.Now(), lifetime)
+	if err != nil {
+		return err
+	}
+	csr.Status.Certificate = []byte(cert)
+	_, err = a.API.CSRs.UpdateStatus(ctx, csr, metav1.UpdateOptions{})
+	return err
+}

@@ -1,0 +1,110 @@
+package approver
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const declaredAnnotation = plan.Annotation + "declared"
+
+// declaration notes on a Node what Rekindle has set there, so that it never touches the rest.
+type declaration struct {
+	Record    string       `json:"record"`
+	Enrolment string       `json:"enrolment"`
+	Labels    []string     `json:"labels,omitempty"`
+	Taints    []plan.Taint `json:"taints,omitempty"`
+}
+
+func declarationOf(node *corev1.Node) declaration {
+	var d declaration
+	_ = json.Unmarshal([]byte(node.Annotations[declaredAnnotation]), &d) // if unreadable, nothing was declared
+	return d
+}
+
+// RecordID names a record by its signature.
+func RecordID(record plan.Signed[plan.Record]) string {
+	return KeyDigest([]byte(record.Signature))[:16]
+}
+
+// Declared reports whether a Node has been given the labels and taints of a record.
+func Declared(node *corev1.Node, record plan.Signed[plan.Record]) bool {
+	return declarationOf(node).Record == RecordID(record)
+}
+
+func upToDate(node *corev1.Node, entry *registry.Entry) bool {
+	return Declared(node, entry.Signed) && declarationOf(node).Enrolment == entry.Enrolment
+}
+
+// declare acts once per enrolment, so that a taint which is meant to be lifted stays lifted.
+func (a *approver) declare(ctx context.Context, name string) error {
+	a.mu.Lock()
+	cached := a.entries[name]
+	a.mu.Unlock()
+	if node := a.nodes.Get(name); node == nil || cached == nil || upToDate(node, cached) {
+		return nil
+	}
+	// The Node is read first: should a newer entry be applied in between, the update conflicts.
+	node, err := a.API.Nodes.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	entry, enrolled, err := a.Registry.Entry(ctx, name)
+	if err != nil || !enrolled || upToDate(node, &entry) {
+		return err
+	}
+	patch, err := json.Marshal(patchFor(node, entry))
+	if err != nil {
+		return err
+	}
+	_, err = a.API.Nodes.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
+
+// nodePatch is a JSON merge patch. An update would drop the fields of a newer Kubernetes.
+type nodePatch struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+		// A nil value deletes the key.
+		Labels      map[string]*string `json:"labels"`
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+	Spec struct {
+		Taints []corev1.Taint `json:"taints"`
+	} `json:"spec"`
+}
+
+// patchFor replaces what was declared before with what the entry declares.
+func patchFor(node *corev1.Node, entry registry.Entry) nodePatch {
+	before, record := declarationOf(node), entry.Record
+	var patch nodePatch
+	patch.Metadata.ResourceVersion = node.ResourceVersion
+	patch.Metadata.Labels = map[string]*string{}
+	for _, key := range before.Labels {
+		patch.Metadata.Labels[key] = nil
+	}
+	for key, value := range record.Labels {
+		patch.Metadata.Labels[key] = &value
+	}
+	owned := slices.Concat(before.Taints, record.Taints)
+	patch.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(have corev1.Taint) bool {
+		return slices.ContainsFunc(owned, func(t plan.Taint) bool { return t.Key == have.Key && t.Effect == string(have.Effect) })
+	})
+	for _, taint := range record.Taints {
+		patch.Spec.Taints = append(patch.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	note, _ := json.Marshal(declaration{ // strings always encode
+		Record: RecordID(entry.Signed), Enrolment: entry.Enrolment,
+		Labels: slices.Sorted(maps.Keys(record.Labels)), Taints: record.Taints,
+	})
+	patch.Metadata.Annotations = map[string]*string{declaredAnnotation: new(string(note))}
+	return patch
+}

@@ -1,0 +1,24 @@
+package host
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
+)
+
+// FirewallActive reports whether firewalld or ufw filters traffic.
+func FirewallActive(ctx context.Context, systemd *units.Manager, firewall string) bool {
+	if !hasProgram(firewall) {
+		return false
+	}
+	if firewall == "ufw" {
+		// Ubuntu's unit is always active; the file says whether it has loaded any rules.
+		conf, _ := os.ReadFile("/etc/ufw/ufw.conf")
+		return slices.Contains(strings.Fields(string(conf)), "ENABLED=yes")
+	}
+	state, err := systemd.State(ctx, firewall+".service")
+	return err == nil && state.Running
+}

@@ -1,0 +1,151 @@
+// Package podnet is the built-in pod network: a bridge on each node, and a route to every other
+// node's pod range, direct on the same link and through VXLAN otherwise.
+package podnet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const (
+	bridgeName = "rekindle0"
+	vxlanName  = "rekindle-vx"
+)
+
+// Site is a node as the pod network sees it.
+type Site struct {
+	Addresses []netip.Addr
+	Ranges    []netip.Prefix
+}
+
+// SiteOf reads a Node. Ranges outside the cluster's are left out, so that no Node can draw other
+// traffic to itself.
+func SiteOf(node *corev1.Node, cluster []netip.Prefix) Site {
+	var site Site
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+			site.Addresses = append(site.Addresses, ip)
+		}
+	}
+	for _, text := range node.Spec.PodCIDRs {
+		prefix, err := netip.ParsePrefix(text)
+		for _, whole := range cluster {
+			if err == nil && whole.Contains(prefix.Addr()) && prefix.Bits() >= whole.Bits() {
+				site.Ranges = append(site.Ranges, prefix.Masked())
+			}
+		}
+	}
+	return site
+}
+
+// address returns the site's address in another's family.
+func (s Site) address(like netip.Addr) (netip.Addr, bool) {
+	for _, address := range s.Addresses {
+		if address.Is4() == like.Is4() {
+			return address, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Network is this node's part of the pod network.
+type Network struct {
+	// Cluster is the pod ranges of the whole cluster.
+	Cluster []netip.Prefix
+	table   host.Table
+}
+
+// Ensure sets up the bridge's config, masquerading and the routes.
+func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
+	link, err := host.LinkOf(self.Addresses[0])
+	if err != nil {
+		return err
+	}
+	// Room for VXLAN is always left, since a node on another link may join later.
+	mtu := link.Attrs().MTU - 50
+	if self.Addresses[0].Is6() {
+		mtu -= 20
+	}
+	n.table.Name = "rekindle-pods"
+	if err := n.table.Load(ctx, masquerade(self.Ranges, n.Cluster)); err != nil {
+		return fmt.Errorf("loading the masquerading rules: %w", err)
+	}
+	config, err := json.MarshalIndent(configList(self.Ranges, mtu), "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := durable.Write(filepath.Join(plan.CNIConfDir, "10-rekindle.conflist"), 0o644, config); err != nil {
+		return err
+	}
+	return syncRoutes(link, mtu, self, others)
+}
+
+// masquerade hides pods behind the node only on their way out of the cluster. The bridge plugin's
+// own rule would hide them from other nodes' pods too.
+func masquerade(own, cluster []netip.Prefix) string {
+	var rules strings.Builder
+	rules.WriteString("chain postrouting {\n\ttype nat hook postrouting priority srcnat + 10;\n")
+	for _, from := range own {
+		family, multicast := "ip", "224.0.0.0/4"
+		if from.Addr().Is6() {
+			family, multicast = "ip6", "ff00::/8"
+		}
+		for _, whole := range cluster {
+			if whole.Overlaps(from) {
+				fmt.Fprintf(&rules, "\t%[1]s saddr %[2]s %[1]s daddr != %[3]s %[1]s daddr != %[4]s masquerade\n", family, from, whole.Masked(), multicast)
+			}
+		}
+	}
+	return rules.String() + "}\n"
+}
+
+type cniList struct {
+	CNIVersion string      `json:"cniVersion"`
+	Name       string      `json:"name"`
+	Plugins    []cniPlugin `json:"plugins"`
+}
+
+type cniPlugin struct {
+	Type             string          `json:"type"`
+	Bridge           string          `json:"bridge,omitempty"`
+	MTU              int             `json:"mtu,omitempty"`
+	IsDefaultGateway bool            `json:"isDefaultGateway,omitempty"`
+	ForceAddress     bool            `json:"forceAddress,omitempty"`
+	HairpinMode      bool            `json:"hairpinMode,omitempty"`
+	IPAM             *cniIPAM        `json:"ipam,omitempty"`
+	Backend          string          `json:"backend,omitempty"`
+	Capabilities     map[string]bool `json:"capabilities,omitempty"`
+}
+
+type cniIPAM struct {
+	Type    string       `json:"type"`
+	DataDir string       `json:"dataDir"`
+	Ranges  [][]cniRange `json:"ranges"`
+}
+
+type cniRange struct {
+	Subnet netip.Prefix `json:"subnet"`
+}
+
+func configList(ranges []netip.Prefix, mtu int) cniList {
+	// The leases are under /run, since no pod outlives a boot and a power cut would leak them.
+	ipam := &cniIPAM{Type: "host-local", DataDir: "/run/cni/networks"}
+	for _, subnet := range ranges {
+		ipam.Ranges = append(ipam.Ranges, []cniRange{{subnet}})
+	}
+	return cniList{CNIVersion: "1.0.0", Name: "rekindle", Plugins: []cniPlugin{
+		// forceAddress replaces the address that the bridge has from an earlier range.
+		{Type: "bridge", Bridge: bridgeName, MTU: mtu, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, IPAM: ipam},
+		{Type: "portmap", Backend: "nftables", Capabilities: map[string]bool{"portMappings": true}},
+	}}
+}

@@ -1,0 +1,95 @@
+package podnet
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// protocol marks Rekindle's routes. No others are ever touched.
+const protocol netlink.RouteProtocol = 82
+
+// path is how one pod range of another node is reached.
+type path struct {
+	to netip.Prefix
+	// via is that node's address: the gateway, or the far end of the tunnel.
+	via    netip.Addr
+	tunnel bool
+}
+
+// pathsTo decides the paths. onLink are the networks that the node reaches without a gateway.
+func pathsTo(others []Site, underlay netip.Addr, onLink []netip.Prefix) []path {
+	var paths []path
+	for _, site := range others {
+		for _, to := range site.Ranges {
+			direct, has := site.address(to.Addr())
+			if has && slices.ContainsFunc(onLink, func(p netip.Prefix) bool { return p.Contains(direct) }) {
+				paths = append(paths, path{to: to, via: direct})
+			} else if remote, has := site.address(underlay); has {
+				paths = append(paths, path{to: to, via: remote, tunnel: true})
+			}
+		}
+	}
+	return paths
+}
+
+func syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return fmt.Errorf("listing the routes: %w", err)
+	}
+	var onLink []netip.Prefix
+	stale := map[netip.Prefix]netlink.Route{}
+	for _, route := range routes {
+		switch to := toPrefix(route.Dst); {
+		case route.Protocol == protocol:
+			stale[to] = route
+		case route.LinkIndex == link.Attrs().Index && route.Gw == nil && route.Via == nil && to.Bits() > 0:
+			onLink = append(onLink, to)
+		}
+	}
+	paths := pathsTo(others, self.Addresses[0], onLink)
+	tunnel, err := syncTunnel(link, mtu, self, slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel }))
+	if err != nil {
+		return fmt.Errorf("setting up VXLAN: %w", err)
+	}
+	var failures []error
+	for _, p := range paths {
+		want := netlink.Route{Dst: toIPNet(p.to), Gw: p.via.AsSlice(), LinkIndex: link.Attrs().Index, Protocol: protocol}
+		if p.tunnel {
+			want.Gw, want.LinkIndex, want.Flags = p.to.Addr().AsSlice(), tunnel, unix.RTNH_F_ONLINK
+		}
+		have, exists := stale[p.to]
+		delete(stale, p.to)
+		if exists && have.Gw.Equal(want.Gw) && have.LinkIndex == want.LinkIndex {
+			continue
+		}
+		if err := netlink.RouteReplace(&want); err != nil {
+			failures = append(failures, fmt.Errorf("adding the route to %s through %s: %w", p.to, p.via, err))
+		}
+	}
+	for to, route := range stale {
+		if err := netlink.RouteDel(&route); err != nil && !errors.Is(err, unix.ESRCH) {
+			failures = append(failures, fmt.Errorf("deleting the route to %s: %w", to, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func toPrefix(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	address, _ := netip.AddrFromSlice(network.IP)
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(address.Unmap(), bits)
+}
+
+func toIPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}

@@ -1,0 +1,36 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+)
+
+// view ends when its caller is removed, so that the next call brings it the tombstone.
+func (s *Server) view(w http.ResponseWriter, req *http.Request, from caller) error {
+	for views := json.NewEncoder(flusher{w}); ; {
+		changed, buried := s.View.Next(), s.Tombstones.Changed.Next()
+		open := s.notRemoved(from) == nil && views.Encode(s.View.Get()) == nil
+		if !open {
+			return nil
+		}
+		select {
+		case <-req.Context().Done():
+			return nil
+		case <-changed:
+		case <-buried:
+		}
+	}
+}
+
+func (s *Server) reach(ctx context.Context, from caller, query nodeapi.ReachQuery) (struct{}, error) {
+	if !from.operator && query.Node != from.Name {
+		return struct{}{}, refusal(nodeapi.CodeForbidden, "a node may ask about its own kubelet only")
+	}
+	if err := s.Reach(ctx, query.Node); err != nil {
+		return struct{}{}, refusal(nodeapi.CodeNotYet, err.Error())
+	}
+	return struct{}{}, nil
+}

@@ -1,0 +1,29 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+func (s *Server) status(w http.ResponseWriter, _ *http.Request, _ caller) error {
+	return json.NewEncoder(w).Encode(s.Status())
+}
+
+func (s *Server) vouch(_ context.Context, _ caller, query nodeapi.VouchQuery) (nodeapi.Vouch, error) {
+	return s.Vouch(query), nil
+}
+
+func (s *Server) tombstone(_ context.Context, _ caller, tombstone plan.Signed[plan.Tombstone]) (struct{}, error) {
+	if _, err := tombstone.Open(s.Credentials.Trust); err != nil {
+		return struct{}{}, refusal(nodeapi.CodeInvalid, err.Error())
+	}
+	return struct{}{}, s.Tombstones.Add(tombstone)
+}
+
+func (s *Server) reset(ctx context.Context, _ caller, _ struct{}) (nodeapi.Aside, error) {
+	return s.Reset(context.WithoutCancel(ctx))
+}
