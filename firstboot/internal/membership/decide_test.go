@@ -87,7 +87,7 @@ func sees(self state, peers ...state) Observation {
 		o.Peers = append(o.Peers, Answer{Peer: s.Peer, State: s})
 	}
 	for _, p := range []plan.Peer{b, c} {
-		if !slices.ContainsFunc(peers, func(s state) bool { return s.Peer == p }) {
+		if !slices.ContainsFunc(peers, func(s state) bool { return s.Address == p.Address }) {
 			o.Peers = append(o.Peers, Answer{Peer: p, Err: errors.New("no route to host")})
 		}
 	}
@@ -202,6 +202,7 @@ func TestDecide(t *testing.T) {
 		{name: "found: not when a nonce changed", Observation: sees(blank(a), blank(b), blank(c, func(s *state) { s.Nonce = "later" })).after(founding), verb: Wait},
 		{name: "found: not by a majority", Observation: sees(blank(a), blank(b)).after(founding), verb: Wait, says: []string{"c (192.0.2.3) to answer", "no route to host", "recover --empty"}},
 		{name: "found: not with another set", Observation: sees(blank(a), blank(b), blank(c, func(s *state) { s.Declared = three[1:] })).after(founding), verb: Wait, says: []string{"config of c lists other etcd nodes"}},
+		{name: "found: not with another node at a peer's address", Observation: sees(blank(a), blank(b), blank(peer("d", 3))).after(founding), verb: Wait, says: []string{"runs the config of d"}},
 		{name: "found: not under a claim", Observation: allBlank.after(founding).claimed(Heard{From: "worker-1"}), verb: Wait, says: []string{"worker-1 remembers", "recover --snapshot"}},
 		{name: "found: not under the claim of another set", Observation: allBlank.after(founding).claimed(Heard{From: "d", OtherSet: true}), verb: Wait, says: []string{"config of d lists other"}},
 		{name: "found: not while a peer is under one", Observation: sees(blank(a), blank(b), blank(c, func(s *state) { s.Quiet = false })).after(founding), verb: Wait, says: []string{"c to make sure"}},

@@ -120,6 +120,12 @@ func explainBlank(o Observation) nodeapi.Wait {
 		switch {
 		case answer.Err != nil:
 			missing, causes = append(missing, peer.String()), append(causes, fmt.Sprintf("%s: %v", peer.Name, answer.Err))
+		case answer.State.Peer != peer:
+			return nodeapi.Wait{
+				For:    peer.String() + " to answer",
+				Error:  "the machine at its address runs the config of " + answer.State.Peer.String(),
+				Remedy: "reimage that machine from the current config of " + peer.Name,
+			}
 		case !slices.Equal(answer.State.Declared, o.Self.Declared):
 			return otherSet(peer.Name)
 		}
