@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+func TestConfirm(t *testing.T) {
+	ask := func(ctx context.Context, in io.Reader) error {
+		cmd := &cobra.Command{}
+		cmd.SetContext(ctx)
+		cmd.SetIn(in)
+		cmd.SetErr(io.Discard)
+		return confirm(cmd, "Go on?")
+	}
+	for answer, yes := range map[string]bool{"y\n": true, " YES\r\n": true, "yes": true, "\n": false, "n\n": false, "yesterday\n": false, "": false} {
+		if err := ask(t.Context(), strings.NewReader(answer)); (err == nil) != yes {
+			t.Errorf("the answer %q gives %v", answer, err)
+		}
+	}
+
+	silent, keyboard := io.Pipe()
+	defer keyboard.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	if ask(ctx, silent) == nil {
+		t.Error("an interrupt counts as yes")
+	}
+}
