@@ -122,16 +122,11 @@ func (m *Member) step(ctx context.Context) (membership.Outcome, error) {
 }
 
 func (m *Member) warn(out membership.Outcome) {
-	var rival, alarm string
-	for _, answer := range out.Peers {
-		if s := answer.State; out.Self.Quorum && s.Quorum && s.Epoch == out.Self.Epoch && s.Cluster != out.Self.Cluster {
-			rival = s.Name + " has quorum in another etcd cluster; reimage the machines of the wrong one from the current configs"
-		}
-	}
+	alarm := ""
 	if out.Voting && out.Self.Error != "" {
 		alarm = "etcd reports: " + out.Self.Error
 	}
-	m.world.Warn("etcd-rival", rival)
+	m.world.Warn("etcd-rival", out.Warning)
 	m.world.Warn("etcd-alarm", alarm)
 }
 
