@@ -140,6 +140,7 @@ func (m *Manager) each(ctx context.Context, doing string, units []string, job jo
 		if state, err := m.State(ctx, unit); err != nil {
 			return err
 		} else if !state.Wanted {
+			m.Forget(unit)
 			continue
 		}
 		results[unit] = make(chan string, 1)
