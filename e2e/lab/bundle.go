@@ -68,8 +68,12 @@ func (m *Machine) writeBundle() error {
 				{Type: specs.MountNamespace}, {Type: specs.CgroupNamespace}, {Type: specs.NetworkNamespace},
 			},
 			RootfsPropagation: "rprivate",
-			// runc adds null, zero, random and terminals. No disk of the host can be opened.
-			Resources:     &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}},
+			Resources: &specs.LinuxResources{
+				// runc adds null, zero, random and terminals. No disk of the host can be opened.
+				Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}},
+				// Four times the default, so that a compiler beside the lab does not cost etcd its heartbeats.
+				CPU: &specs.LinuxCPU{Shares: new(uint64(4096))},
+			},
 			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sysrq-trigger"},
 			MaskedPaths:   []string{"/proc/acpi", "/proc/kcore", "/proc/scsi", "/sys/firmware"},
 		},
