@@ -50,7 +50,6 @@ func (w *world) Local(ctx context.Context) membership.Local {
 	case unit.Crashed && !local.Running:
 		failure := w.Units.Failure(ctx, plan.EtcdUnit)
 		local.Error, local.CannotOpen = failure.String(), unit.Restarts >= 2 && isDamage(failure.Latest)
-		local.Removed = strings.Contains(failure.Latest, "has been permanently removed")
 		local.Removed = strings.Contains(failure.Latest, "permanently removed from the cluster")
 	}
 	return local

@@ -77,7 +77,7 @@ func (m *Manager) Forget(unit string) {
 var (
 	digits     = regexp.MustCompile(`[0-9]+`)
 	klogPrefix = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] `)
-	fatalLine  = regexp.MustCompile(`^(F\d{4} |panic: |fatal error: |Error: |flag provided but not defined|invalid value )|"level":"(fatal|panic)"|level=fatal|"command failed"|has been permanently removed|"msg":"server error"|: Failed (at step|to load environment)`)
+	fatalLine  = regexp.MustCompile(`^(F\d{4} |panic: |fatal error: |Error: |flag provided but not defined|invalid value )|"level":"(fatal|panic)"|level=fatal|"command failed"|"msg":"server error"|: Failed (at step|to load environment)`)
 	errorLine  = regexp.MustCompile(`^E\d{4} |"level":"error"|level=error|^containerd: `)
 )
 
