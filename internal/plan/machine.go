@@ -26,13 +26,10 @@ type Machine struct {
 // Network is the configuration of the link that has the node's addresses.
 type Network struct {
 	// Interface selects the link; without it, MAC does; without both, any Ethernet link fits.
-	Interface string `json:"interface,omitempty"`
-	MAC       string `json:"mac,omitempty"`
-	MTU       int    `json:"mtu,omitempty"`
-	// Addresses are the static ones. DHCP4 and DHCP6 ask for an address of the other family.
+	Interface string         `json:"interface,omitempty"`
+	MAC       string         `json:"mac,omitempty"`
+	MTU       int            `json:"mtu,omitempty"`
 	Addresses []netip.Prefix `json:"addresses"`
-	DHCP4     bool           `json:"dhcp4,omitempty"`
-	DHCP6     bool           `json:"dhcp6,omitempty"`
 	Gateways  []netip.Addr   `json:"gateways,omitempty"`
 	DNS       []netip.Addr   `json:"dns,omitempty"`
 }

@@ -51,7 +51,12 @@ func Node(value any) (*yaml.Node, error) {
 		}
 		return text(v), nil
 	case []string:
-		return Node(List(v))
+		// Such a list is a command or a few names, which read best on one line.
+		list, err := Node(List(v))
+		if err == nil {
+			list.Style = yaml.FlowStyle
+		}
+		return list, err
 	case []any:
 		list := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, item := range v {

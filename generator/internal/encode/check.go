@@ -2,7 +2,6 @@ package encode
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
 
@@ -18,27 +17,26 @@ func Check(c *spec.Cluster) spec.Findings {
 	var found spec.Findings
 	// Most nodes share their defaults, and Butane is slow enough for that to matter.
 	type subject struct {
-		os  spec.OS
-		pos spec.Pos
+		os       spec.OS
+		fragment *spec.Value
+		unit     spec.Unit
 	}
 	seen := map[subject]bool{}
-	first := func(n *spec.Node, pos spec.Pos) bool {
-		before := seen[subject{n.OS, pos}]
-		seen[subject{n.OS, pos}] = true
+	first := func(s subject) bool {
+		before := seen[s]
+		seen[s] = true
 		return !before
 	}
-	fragments := map[*spec.Value]spec.OS{}
 	for _, n := range c.Nodes {
 		os, _ := profiles.LookupOS(string(n.OS))
 		if n.CloudConfig != nil {
 			checkCloudConfig(n.CloudConfig, &found)
 		}
-		if n.Butane != nil && fragments[n.Butane] != n.OS {
-			fragments[n.Butane] = n.OS
+		if n.Butane != nil && first(subject{os: n.OS, fragment: n.Butane}) {
 			checkButane(n.Butane, os, &found)
 		}
 		for _, u := range n.Units {
-			if os.UsesIgnition() && first(n, u.Pos) {
+			if os.UsesIgnition() && first(subject{os: n.OS, unit: u}) {
 				checkUnit(u, os, &found)
 			}
 		}
@@ -48,9 +46,8 @@ func Check(c *spec.Cluster) spec.Findings {
 }
 
 func checkCloudConfig(config *spec.Value, found *spec.Findings) {
-	checkNumbers(config, found)
 	for _, key := range []string{"bootcmd", "runcmd", "write_files", "ssh_authorized_keys"} {
-		if value := config.Get(key); value != nil && value.Kind != spec.List {
+		if value := config.Get(key); value != nil && value.Kind != spec.List && !value.Refused {
 			found.Error(value.Pos, fmt.Sprintf("%s is %s, and would replace what Rekindle puts there", key, value.Kind), "make it a list")
 		}
 	}
@@ -59,28 +56,10 @@ func checkCloudConfig(config *spec.Value, found *spec.Findings) {
 	}
 }
 
-// checkNumbers reports whether the value can be stored in a plan, which is JSON.
-func checkNumbers(v *spec.Value, found *spec.Findings) bool {
-	ok := v.Kind != spec.Float || !math.IsInf(v.Float, 0) && !math.IsNaN(v.Float)
-	if !ok {
-		found.Error(v.Pos, v.Text+" is not a finite number", "quote it if it is text")
-	}
-	for _, item := range v.Items {
-		ok = checkNumbers(item, found) && ok
-	}
-	for _, field := range v.Fields {
-		ok = checkNumbers(field.Value, found) && ok
-	}
-	return ok
-}
-
 // yamlLine is a place in the text that Butane was given, which the user never sees.
 var yamlLine = regexp.MustCompile(`yaml: unmarshal errors:|\s+line \d+:| ` + "`[^`]*`")
 
 func checkButane(fragment *spec.Value, os profiles.OS, found *spec.Findings) {
-	if !checkNumbers(fragment, found) {
-		return
-	}
 	specification := fmt.Sprintf("see Butane's specification of %s %s", os.ButaneVariant, os.ButaneVersion)
 	for key, want := range map[string]string{"variant": os.ButaneVariant, "version": os.ButaneVersion} {
 		if value := fragment.Get(key); value != nil && value.Text != want {
@@ -92,7 +71,7 @@ func checkButane(fragment *spec.Value, os profiles.OS, found *spec.Findings) {
 	}
 	for _, path := range [][]string{{"storage", "files"}, {"storage", "directories"}, {"storage", "links"}, {"systemd", "units"}, {"passwd", "users"}} {
 		for _, value := range []*spec.Value{fragment.Get(path[0]), fragment.Get(path[0]).Get(path[1])} {
-			if value != nil && value.Kind == spec.Null {
+			if value != nil && value.Kind == spec.Null && !value.Refused {
 				found.Error(value.Pos, "an empty value would replace what Rekindle puts there", "remove the key")
 			}
 		}

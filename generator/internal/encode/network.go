@@ -11,8 +11,8 @@ import (
 )
 
 // The three dialects agree on these rules. A declared interface wins over a MAC address, which may
-// be there only to identify the machine. Router advertisements count only when IPv6 is dynamic, so
-// that a static node has no addresses or routes but the declared ones.
+// be there only to identify the machine. Router advertisements are ignored, so that a
+// static node has no addresses or routes but the declared ones.
 
 // anyEthernet matches the kernel's names and the predictable ones.
 const anyEthernet = "e*"
@@ -47,13 +47,7 @@ func networkdFile(n *plan.Network) string {
 		f.set("MTUBytes", n.MTU)
 	}
 	f.section("Network")
-	if n.DHCP4 {
-		f.set("DHCP", "ipv4")
-	}
-	if n.DHCP6 {
-		f.set("DHCP", "ipv6")
-	}
-	f.set("IPv6AcceptRA", n.DHCP6)
+	f.set("IPv6AcceptRA", false)
 	for _, address := range n.Addresses {
 		f.set("Address", address)
 	}
@@ -83,24 +77,21 @@ func keyfile(n *plan.Network) string {
 	if n.MTU != 0 {
 		f.set("mtu", n.MTU)
 	}
-	keyfileFamily(&f, n, "ipv4", n.DHCP4, netip.Addr.Is4)
-	keyfileFamily(&f, n, "ipv6", n.DHCP6, netip.Addr.Is6)
+	keyfileFamily(&f, n, "ipv4", netip.Addr.Is4)
+	keyfileFamily(&f, n, "ipv6", netip.Addr.Is6)
 	return f.String()
 }
 
-func keyfileFamily(f *iniFile, n *plan.Network, name string, dynamic bool, inFamily func(netip.Addr) bool) {
+func keyfileFamily(f *iniFile, n *plan.Network, name string, inFamily func(netip.Addr) bool) {
 	f.section(name)
-	switch i := slices.IndexFunc(n.Addresses, func(p netip.Prefix) bool { return inFamily(p.Addr()) }); {
-	case i >= 0:
-		f.set("method", "manual")
-		f.set("address1", n.Addresses[i])
-	case dynamic:
-		f.set("method", "auto")
-	default:
+	i := slices.IndexFunc(n.Addresses, func(p netip.Prefix) bool { return inFamily(p.Addr()) })
+	if i < 0 {
 		// NetworkManager refuses the whole profile if such a family has a DNS server.
 		f.set("method", "disabled")
 		return
 	}
+	f.set("method", "manual")
+	f.set("address1", n.Addresses[i])
 	f.set("may-fail", false)
 	if i := slices.IndexFunc(n.Gateways, inFamily); i >= 0 {
 		f.set("gateway", n.Gateways[i])
@@ -118,7 +109,7 @@ func keyfileFamily(f *iniFile, n *plan.Network, name string, dynamic bool, inFam
 
 // networkConfig keeps to the part of version 2 that cloud-init can translate for any OS.
 func networkConfig(n *plan.Network) document.Map {
-	link := document.Map{"addresses": document.List(n.Addresses), "dhcp4": n.DHCP4, "dhcp6": n.DHCP6, "accept-ra": n.DHCP6}
+	link := document.Map{"addresses": document.List(n.Addresses), "dhcp4": false, "dhcp6": false, "accept-ra": false}
 	id := "primary"
 	switch {
 	case n.Interface != "":

@@ -22,12 +22,7 @@ func Check(c *spec.Cluster) spec.Findings {
 			fmt.Sprintf("Kubernetes %s is newer than this rekindle knows, so it gets the etcd, containerd and flags of 1.%d", v, profiles.NewestMinor),
 			"use a newer rekindle")
 	}
-	for _, r := range c.Registries {
-		if r.Host == anyRegistry && r.Username != "" && len(r.Mirrors) == 0 {
-			found.Error(r.Pos, "a password for "+anyRegistry+" is for its mirrors, and it has none", "put the password under the registry's own host name")
-		}
-	}
-	checkPlugins(c.Kubernetes.APIServer, &found)
+	checkAccessControl(c.Kubernetes.APIServer, &found)
 	for _, declared := range c.Nodes {
 		n := newNode(c, declared)
 		for _, component := range n.components() {
@@ -56,8 +51,6 @@ func (c component) check(n node, found *spec.Findings) {
 		switch word := quoteWord(flag{name: arg.Name, value: arg.Value}.String()); {
 		case instead != "":
 			found.Error(arg.Pos, fmt.Sprintf("Rekindle owns the flag --%s of %s", arg.Name, c.program), instead)
-		case strings.ContainsRune(arg.Value, 0):
-			found.Error(arg.Pos, fmt.Sprintf("the value of --%s holds a NUL character, which no argument can", arg.Name), removeIt)
 		case len(word) > maxWord:
 			found.Error(arg.Pos, fmt.Sprintf("--%s takes %d bytes in a unit, and the limit is %d", arg.Name, len(word), maxWord),
 				"repeat the flag with parts of the list, or put the setting in a file")
@@ -65,7 +58,7 @@ func (c component) check(n node, found *spec.Findings) {
 	}
 }
 
-func checkPlugins(args spec.Args, found *spec.Findings) {
+func checkAccessControl(args spec.Args, found *spec.Findings) {
 	for _, arg := range args {
 		switch name, items := flagName(arg), splitList(arg.Value); {
 		case name == "disable-admission-plugins" && slices.Contains(items, "NodeRestriction"):
@@ -85,7 +78,7 @@ func (n node) checkKubeletConfig(found *spec.Findings) {
 				value = value.Get(key)
 			}
 		}
-		if value != nil {
+		if value != nil && !value.Refused {
 			found.Error(value.Pos, "Rekindle owns the kubelet setting "+setting.key, setting.instead)
 		}
 	}

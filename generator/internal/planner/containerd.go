@@ -22,20 +22,12 @@ const (
 
 	imagesPlugin  = "io.containerd.cri.v1.images"
 	runtimePlugin = "io.containerd.cri.v1.runtime"
-	// anyRegistry is the host that stands for every registry without an entry of its own.
-	anyRegistry = "_default"
 )
 
 func (n node) containerdFiles() ([]plan.File, error) {
 	registry := document.Map{"config_path": registryHostsDir}
-	passwords, err := registryPasswords(n.cluster.Registries)
-	if err != nil {
-		return nil, err
-	}
-	newFile := publicFile
-	if len(passwords) > 0 {
+	if passwords := registryPasswords(n.cluster.Registries); len(passwords) > 0 {
 		registry["configs"] = passwords
-		newFile = secretFile
 	}
 	config := document.Map{
 		"version": containerdFormat,
@@ -60,10 +52,12 @@ func (n node) containerdFiles() ([]plan.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if document.Lookup(user, "plugins", imagesPlugin, "registry", "configs") != nil {
+	config = document.Merge(config, user, document.Replace)
+	newFile := publicFile
+	if document.Lookup(config, "plugins", imagesPlugin, "registry", "configs") != nil {
 		newFile = secretFile
 	}
-	text, err := toml.Marshal(document.Merge(config, user, document.Replace))
+	text, err := toml.Marshal(config)
 	if err != nil {
 		return nil, fmt.Errorf("writing containerd's config: %w", err)
 	}
@@ -107,32 +101,20 @@ func hostsFile(r spec.Registry) string {
 	return strings.Join(tables, "\n")
 }
 
-// registryPasswords returns the credentials by the host that containerd calls. A registry's
-// password never goes to its mirrors, which have entries of their own; only anyRegistry, which is
-// no host, passes its password on.
-func registryPasswords(registries []spec.Registry) (document.Map, error) {
+// registryPasswords returns the logins by the host that containerd calls, so a registry's password
+// never goes to its mirrors. containerd calls this setting deprecated, but has no other that works
+// for a mirror and for the pause image.
+func registryPasswords(registries []spec.Registry) document.Map {
 	configs := document.Map{}
 	for _, r := range registries {
 		if r.Username == "" {
 			continue
 		}
-		entry := document.Map{"auth": document.Map{"username": r.Username, "password": string(r.Password)}}
-		switch r.Host {
-		case "docker.io":
-			configs["registry-1.docker.io"] = entry
-		case anyRegistry:
-			for _, mirror := range r.Mirrors {
-				u, err := url.Parse(mirror)
-				if err != nil {
-					return nil, errors.New("a mirror of " + anyRegistry + " is not a URL")
-				}
-				if configs[u.Host] == nil {
-					configs[u.Host] = entry
-				}
-			}
-		default:
-			configs[r.Host] = entry
+		host := r.Host
+		if host == "docker.io" {
+			host = "registry-1.docker.io"
 		}
+		configs[host] = document.Map{"auth": document.Map{"username": r.Username, "password": string(r.Password)}}
 	}
-	return configs, nil
+	return configs
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"bytes"
 	"fmt"
 	"path"
 	"slices"
@@ -110,22 +111,26 @@ func (n node) checkPaths(found *spec.Findings) {
 		}
 	}
 	for _, f := range n.Files {
-		n.checkWritable(f, owned, found)
+		n.checkFile(f, owned, found)
 	}
 }
 
-// checkWritable finds the files that would make Ignition abort the boot, or block one of Rekindle's.
-func (n node) checkWritable(f spec.File, owned map[string]string, found *spec.Findings) {
+// checkFile finds a file that would make Ignition abort the boot, or get in the way of Rekindle's.
+func (n node) checkFile(f spec.File, owned map[string]string, found *spec.Findings) {
 	for ours := range owned {
 		if strings.HasPrefix(ours, f.Path+"/") {
 			found.Error(f.Pos, f.Path+" is a folder in which Rekindle writes files", "name a file inside it")
 		}
 	}
-	switch {
-	case n.os.ReadOnlyUsr && within(f.Path, "/usr") && !within(f.Path, path.Dir(n.os.BinDir)):
+	if n.os.ReadOnlyUsr && within(f.Path, "/usr") && !within(f.Path, path.Dir(n.os.BinDir)) {
 		found.Error(f.Pos, fmt.Sprintf("%s cannot be written on %s, where /usr is read-only", f.Path, n.OS),
 			"use a path under /etc, /var or "+path.Dir(n.os.BinDir))
-	case n.os.UsesIgnition() && within(f.Path, "/run"):
-		found.Error(f.Pos, "Ignition cannot write "+f.Path+", since /run is mounted later", "use a path under /etc or /var")
+	}
+	// The user may have these files, since they hold other settings too, such as Flatcar's channel.
+	for _, ours := range n.os.NoReboots {
+		lines := strings.Split(strings.TrimSpace(ours.Content), "\n")
+		if setting := lines[len(lines)-1]; f.Path == ours.Path && !bytes.Contains(f.Content, []byte(setting)) {
+			found.Warn(f.Pos, f.Path+" replaces the file that turns off automatic reboots, which can cost etcd its quorum", "add the line "+setting)
+		}
 	}
 }

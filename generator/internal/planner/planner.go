@@ -190,14 +190,7 @@ func (n node) machine() (plan.Machine, error) {
 	if n.Static() {
 		m.Network = &plan.Network{Interface: n.Interface, MAC: n.MAC.String(), MTU: n.MTU, Gateways: n.Gateways, DNS: n.DNS}
 		for _, a := range n.Addresses {
-			switch {
-			case a.Static():
-				m.Network.Addresses = append(m.Network.Addresses, a.Prefix())
-			case a.IP.Is4():
-				m.Network.DHCP4 = true
-			default:
-				m.Network.DHCP6 = true
-			}
+			m.Network.Addresses = append(m.Network.Addresses, a.Prefix())
 		}
 	}
 	var err error
