@@ -105,7 +105,7 @@ func (r release) mirror(ctx context.Context) (string, error) {
 		return "", err
 	}
 	expand := strings.NewReplacer("VERSION", version, "ARCH", runtime.GOARCH).Replace
-	return cached("mirror-"+filepath.Base(binaries), func(dir string) error {
+	return cached("release-"+filepath.Base(binaries), func(dir string) error {
 		path := filepath.Join(dir, expand(r.path))
 		err := os.MkdirAll(filepath.Dir(path), 0o755)
 		if err != nil {
@@ -133,7 +133,8 @@ func (r release) mirror(ctx context.Context) (string, error) {
 	})
 }
 
-// archive writes the programs in a folder to a .tar.gz.
+// archive writes the programs in a folder to a .tar.gz. It is stored, not
+// compressed, since all the machines that unpack it share the host's cores.
 func archive(path, prefix, folder string) error {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -144,7 +145,7 @@ func archive(path, prefix, folder string) error {
 		return err
 	}
 	defer f.Close()
-	zw, err := gzip.NewWriterLevel(f, gzip.BestSpeed)
+	zw, err := gzip.NewWriterLevel(f, gzip.NoCompression)
 	if err != nil {
 		return err
 	}
