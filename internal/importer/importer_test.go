@@ -117,6 +117,8 @@ func answer(q draft.Question) string {
 		return "debian"
 	case q.Key == "kubernetes.version":
 		return "1.34"
+	case q.Key == "network.pods":
+		return "10.64.0.0/16"
 	case strings.HasSuffix(q.Key, ".name"):
 		return fmt.Sprintf("node-%d", q.Line)
 	case strings.Contains(q.Text, "IPv6"):

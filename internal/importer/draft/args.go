@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,8 +51,17 @@ func pairs(v *source.Value) []pair {
 			}
 		}
 	}
-	return all
+	// A map with a mistake in its quotes arrives as text, and must not pass for one long argument.
+	return slices.DeleteFunc(all, func(p pair) bool {
+		malformed := !pairName.MatchString(p.name)
+		if malformed {
+			p.from.Skip("unreadable as names and values; check its quotes and brackets")
+		}
+		return malformed
+	})
 }
+
+var pairName = regexp.MustCompile(`^-*\w[\w./-]*$`)
 
 func scalarText(v *source.Value) string {
 	if flag, ok := source.ParseFlag(v.Peek()); ok && v.Kind == source.Bool {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/rekindle-k8s/rekindle/internal/importer/source"
 	"github.com/rekindle-k8s/rekindle/profiles"
@@ -81,22 +82,34 @@ func Ranges(v *source.Value, fallback string) []Line {
 	}
 	var ranges []Line
 	for _, item := range v.List() {
-		line := Carry(item, "")
-		for _, text := range source.Split(line.Value) {
-			// The source tools accept host bits in a range.
-			if prefix, err := netip.ParsePrefix(text); err == nil {
-				text = prefix.Masked().String()
-			}
-			ranges = append(ranges, Line{text, line.Comment})
+		if item.Peek() == "" {
+			ranges = append(ranges, Carry(item, ""))
+			continue
 		}
+		var parsed []Line
+		for _, text := range source.Split(item.Peek()) {
+			prefix, err := netip.ParsePrefix(text)
+			if err != nil {
+				item.Skip("unreadable as an address range")
+				return append(ranges, Ask("the range at "+item.Pos.String()+" is unreadable; write it as 10.0.0.0/16"))
+			}
+			// The source tools accept host bits in a range.
+			parsed = append(parsed, Line{Value: prefix.Masked().String()})
+		}
+		item.Take()
+		ranges = append(ranges, parsed...)
 	}
-	return ranges
+	return slices.DeleteFunc(ranges, func(l Line) bool { return l.Value == "" })
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // SetName names the cluster. The tools' stock names say nothing, so the tool's own is used then.
 func (c *Cluster) SetName(v *source.Value, tool string) {
+	if strings.ContainsFunc(v.Peek(), func(r rune) bool { return r > unicode.MaxASCII }) {
+		v.Skip("a cluster's name may hold only a to z, digits and dashes")
+		v = nil
+	}
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(v.Text()), "-"), "-")
 	c.Name = Line{Value: name}
 	if name == "" || name == "cluster-local" {

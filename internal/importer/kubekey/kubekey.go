@@ -60,7 +60,11 @@ func Convert(files []source.File, ledger *source.Ledger) (*draft.Cluster, error)
 	case inventory != nil:
 		return convertInventory(inventory, config, ledger)
 	}
-	return nil, errors.New("no KubeKey document of kind Cluster or Inventory was found; name the file that lists the hosts")
+	err := errors.New("no KubeKey document of kind Cluster or Inventory was found; check kind, or name the file that lists the hosts")
+	if len(files) == 1 {
+		err = files[0].At(1).Errorf("%w", err)
+	}
+	return nil, err
 }
 
 var rules = []source.Rule{
