@@ -6,6 +6,8 @@ ARCHES ?= amd64 arm64
 RUN ?= .
 
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w'
+# Without gRPC's trace pages the linker can drop unused methods, a quarter of firstboot.
+SMALL   := -tags grpcnotrace
 PARTS   := CGO_ENABLED=0 go run -trimpath ./e2e/cmd/parts
 CARRIED := internal/carried/bin
 # Make would expand the dollar signs of a regular expression.
@@ -18,10 +20,10 @@ build:
 	@mkdir -p bin $(CARRIED)
 	@rm -f $(CARRIED)/*.gz
 	for arch in $(ARCHES); do \
-		GOOS=linux GOARCH=$$arch $(BUILD) -o bin/firstboot-linux-$$arch ./cmd/firstboot && \
+		GOOS=linux GOARCH=$$arch $(BUILD) $(SMALL) -o bin/firstboot-linux-$$arch ./cmd/firstboot && \
 		gzip -n <bin/firstboot-linux-$$arch >$(CARRIED)/firstboot-linux-$$arch.gz || exit; \
 	done
-	GOOS=linux $(BUILD) -o bin/firstboot ./cmd/firstboot
+	GOOS=linux $(BUILD) $(SMALL) -o bin/firstboot ./cmd/firstboot
 	$(BUILD) -o bin/rekindle ./cmd/rekindle
 
 test: lint unit

@@ -1,0 +1,107 @@
+package artifacts
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+func archiveOf(t *testing.T, name, content string) []byte {
+	var out bytes.Buffer
+	zipped := gzip.NewWriter(&out)
+	members := tar.NewWriter(zipped)
+	if err := members.WriteHeader(&tar.Header{Name: name, Size: int64(len(content))}); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = members.Write([]byte(content))
+	_, _ = members.Close(), zipped.Close()
+	return out.Bytes()
+}
+
+func TestABadDownloadIsNamedNeverInstalledAndRetried(t *testing.T) {
+	good := archiveOf(t, "./bin/tool", "the program")
+	for name, row := range map[string]struct {
+		serve http.HandlerFunc
+		says  string
+	}{
+		"changed": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archiveOf(t, "bin/tool", "another")) }, "corrupt"},
+		"a page":  {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>Not found")) }, "corrupt"},
+		"missing": {http.NotFound, "404"},
+		"cut": {func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", fmt.Sprint(len(good)))
+			_, _ = w.Write(good[:len(good)/2])
+		}, "unexpected EOF"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var mended atomic.Bool
+			var downloads atomic.Int32
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				switch {
+				case strings.HasSuffix(req.URL.Path, "SUMS"):
+					fmt.Fprintf(w, "%x  tool.tgz\n", sha256.Sum256(good))
+				case mended.Load():
+					downloads.Add(1)
+					_, _ = w.Write(good)
+				default:
+					row.serve(w, req)
+				}
+			}))
+			defer server.Close()
+			dir := t.TempDir()
+			path := filepath.Join(dir, "bin", "tool")
+			artifacts := []plan.Artifact{{
+				Name: "tool", URL: server.URL + "/tool.tgz", ChecksumURL: server.URL + "/SUMS", Install: []plan.Install{{Member: "bin/tool", Path: path}},
+			}}
+			mirror := plan.Sources{URL: strings.Replace(server.URL, "//", "//user:hunter2@", 1)}
+			in := NewInstaller(artifacts, mirror, dir, dir)
+			failed, done := in.Changed.Next(), make(chan struct{})
+			go func() { in.Run(t.Context()); close(done) }()
+			<-failed
+			if err := in.Need("tool"); err == nil || !strings.Contains(err.Error(), row.says) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("it says %v, want %q and no password", err, row.says)
+			}
+			if _, err := os.Stat(path); err == nil {
+				t.Error("it was installed")
+			}
+			mended.Store(true)
+			<-done
+			if content, _ := os.ReadFile(path); string(content) != "the program" || in.Need() != nil {
+				t.Errorf("installed %q, and says %v", content, in.Need())
+			}
+			NewInstaller(artifacts, mirror, dir, dir).Run(t.Context())
+			if downloads.Load() != 1 {
+				t.Errorf("a second run made it %d downloads", downloads.Load())
+			}
+		})
+	}
+}
+
+func TestUpstreamsChecksumFiles(t *testing.T) {
+	digest, other := strings.Repeat("ab", 32), strings.Repeat("cd", 32)
+	for name, text := range map[string]string{
+		"bare":         digest,
+		"a list":       other + "  runc.arm64\n" + digest + "  runc.amd64\n",
+		"binary mode":  strings.ToUpper(digest) + " *runc.amd64\r\n",
+		"clear-signed": "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA512\n\n" + digest + "  runc.amd64\n-----BEGIN PGP SIGNATURE-----\n",
+	} {
+		if got, err := findChecksum(text, "runc.amd64"); got != digest {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+	for _, text := range []string{"", "<html>", other + "  runc.arm64\n"} {
+		if got, err := findChecksum(text, "runc.amd64"); err == nil {
+			t.Errorf("%q gave %s", text, got)
+		}
+	}
+}

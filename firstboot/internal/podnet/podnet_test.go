@@ -1,0 +1,30 @@
+package podnet
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestPaths(t *testing.T) {
+	cluster := []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:1::/56")}
+	site := func(v4, v6 string, ranges ...string) Site {
+		return SiteOf(&corev1.Node{Spec: corev1.NodeSpec{PodCIDRs: ranges}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
+			{Type: corev1.NodeExternalIP, Address: "203.0.113.1"}, {Type: corev1.NodeInternalIP, Address: v4}, {Type: corev1.NodeInternalIP, Address: v6},
+		}}}, cluster)
+	}
+	paths := pathsTo([]Site{
+		site("192.0.2.2", "2001:db8::2", "10.244.2.0/24", "fd00:1:0:2::/64"),
+		site("198.51.100.3", "2001:db8:1::3", "10.244.3.0/24", "fd00:1:0:3::/64"),
+		site("192.0.2.4", "", "10.0.0.0/8", "192.0.2.0/24"), // outside the cluster's ranges
+	}, netip.MustParseAddr("192.0.2.1"), []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8::/64")})
+	got := ""
+	for _, p := range paths {
+		got += fmt.Sprintln(p.to, p.via, p.tunnel)
+	}
+	if want := "10.244.2.0/24 192.0.2.2 false\nfd00:1:0:2::/64 2001:db8::2 false\n10.244.3.0/24 198.51.100.3 true\nfd00:1:0:3::/64 198.51.100.3 true\n"; got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
