@@ -1,0 +1,111 @@
+package lab
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+)
+
+const ociType = "application/vnd.oci.image."
+
+type descriptor struct {
+	MediaType string `json:"mediaType"`
+	Digest    string `json:"digest"`
+	Size      int    `json:"size"`
+}
+
+type ociManifest struct {
+	SchemaVersion int          `json:"schemaVersion"`
+	MediaType     string       `json:"mediaType"`
+	Config        descriptor   `json:"config"`
+	Layers        []descriptor `json:"layers"`
+}
+
+// Push uploads the one image in a Docker archive, such as those of the package parts. A mirror is
+// asked for the repository without the registry's host: "pause" for registry.k8s.io/pause.
+func (r *Registry) Push(ctx context.Context, archive, repository, tag string) error {
+	files, err := readArchive(archive)
+	if err != nil {
+		return err
+	}
+	var images []struct {
+		Config string
+		Layers []string
+	}
+	if err := json.Unmarshal(files["manifest.json"], &images); err != nil || len(images) != 1 {
+		return errors.Join(fmt.Errorf("%s is not a Docker archive of one image", archive), err)
+	}
+	base := "https://" + RegistryHost + "/v2/" + repository
+	manifest := ociManifest{SchemaVersion: 2, MediaType: ociType + "manifest.v1+json"}
+	if manifest.Config, err = r.upload(ctx, base, ociType+"config.v1+json", files[images[0].Config]); err != nil {
+		return err
+	}
+	for _, name := range images[0].Layers {
+		layer, err := r.upload(ctx, base, ociType+"layer.v1.tar", files[name])
+		if err != nil {
+			return err
+		}
+		manifest.Layers = append(manifest.Layers, layer)
+	}
+	body, err := json.Marshal(manifest)
+	if err == nil {
+		_, err = r.call(ctx, http.MethodPut, base+"/manifests/"+tag, manifest.MediaType, body)
+	}
+	return err
+}
+
+func readArchive(path string) (map[string][]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	files := map[string][]byte{}
+	for entries := tar.NewReader(file); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		if files[header.Name], err = io.ReadAll(entries); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+	}
+}
+
+func (r *Registry) upload(ctx context.Context, base, mediaType string, blob []byte) (descriptor, error) {
+	d := descriptor{MediaType: mediaType, Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(blob)), Size: len(blob)}
+	location, err := r.call(ctx, http.MethodPost, base+"/blobs/uploads/", "", nil)
+	if err == nil {
+		// This registry's location always has a query.
+		_, err = r.call(ctx, http.MethodPut, location+"&digest="+d.Digest, "application/octet-stream", blob)
+	}
+	return d, err
+}
+
+func (r *Registry) call(ctx context.Context, method, url, contentType string, body []byte) (location string, err error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	req.SetBasicAuth(RegistryUser, RegistryPassword)
+	req.Header.Set("Content-Type", contentType)
+	resp, err := r.client.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		said, _ := io.ReadAll(resp.Body) // the status says enough without it
+		return "", fmt.Errorf("%s %s: %s: %s", method, url, resp.Status, said)
+	}
+	return resp.Header.Get("Location"), nil
+}

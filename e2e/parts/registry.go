@@ -1,0 +1,59 @@
+package parts
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Registry returns the path of the Distribution project's image registry. Debian's package is
+// unpacked, since installing it would start a registry on the host.
+func Registry(ctx context.Context) (string, error) {
+	const name = "docker-registry"
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	dir, err := cached(name, func(dir string) error {
+		const script = `apt-get download "$1" || { apt-get update; apt-get download "$1"; }; dpkg-deb --extract "$1"_*.deb .; rm "$1"_*.deb`
+		cmd := exec.CommandContext(ctx, "sh", "-ec", script, "sh", name)
+		cmd.Dir = dir
+		return run(cmd)
+	})
+	return filepath.Join(dir, "usr", "bin", name), err
+}
+
+// Addon returns an image archive of e2e/cmd/addon, whose entry point is /addon. No machine carries
+// it, so a pod that runs it has pulled it.
+func Addon(ctx context.Context) (string, error) {
+	checkout, err := Checkout()
+	if err != nil {
+		return "", err
+	}
+	source := filepath.Join(checkout, "e2e", "cmd", "addon")
+	files, err := filepath.Glob(filepath.Join(source, "*.go"))
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.New()
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return "", err
+		}
+		sum.Write(text)
+	}
+	dir, err := cached(fmt.Sprintf("addon-%.6x", sum.Sum(nil)), func(dir string) error {
+		binary := filepath.Join(dir, "addon")
+		cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w", "-o", binary, ".")
+		cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0")
+		if err := run(cmd); err != nil {
+			return err
+		}
+		return errors.Join(writeImage(dir, "lab.invalid/addon:1", binary), os.Remove(binary))
+	})
+	return filepath.Join(dir, "addon.tar"), err
+}
