@@ -80,6 +80,9 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if err := n.table.Load(ctx, masquerade(self.Ranges, n.Cluster)); err != nil {
 		return fmt.Errorf("loading the masquerading rules: %w", err)
 	}
+	if err := mendBridge(self.Ranges, mtu); err != nil {
+		return fmt.Errorf("putting the bridge %s right: %w", bridgeName, err)
+	}
 	config, err := json.MarshalIndent(configList(self.Ranges, mtu), "", "  ")
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {
 		}
 	}
 	paths := pathsTo(others, self.Addresses[0], onLink)
-	tunnel, err := syncTunnel(link, mtu, self, slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel }))
+	tunnel, err := syncTunnel(mtu, self, slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel }))
 	if err != nil {
 		return fmt.Errorf("setting up VXLAN: %w", err)
 	}

@@ -22,18 +22,18 @@ func tunnelMAC(address netip.Addr) net.HardwareAddr {
 }
 
 // syncTunnel returns the index of the VXLAN link. The link exists only while a path needs it, since
-// its port takes packets from anybody.
-func syncTunnel(underlay netlink.Link, mtu int, self Site, paths []path) (int, error) {
+// its port takes packets from anybody. It is bound to no other link, so that its packets follow the
+// host's routes, which may lead out through another NIC.
+func syncTunnel(mtu int, self Site, paths []path) (int, error) {
 	want := &netlink.Vxlan{
 		LinkAttrs: netlink.LinkAttrs{Name: vxlanName, MTU: mtu, HardwareAddr: tunnelMAC(self.Addresses[0]), TxQLen: -1},
-		VxlanId:   vxlanID, VtepDevIndex: underlay.Attrs().Index, SrcAddr: self.Addresses[0].AsSlice(), Port: plan.VXLANPort,
+		VxlanId:   vxlanID, SrcAddr: self.Addresses[0].AsSlice(), Port: plan.VXLANPort,
 	}
 	link, err := netlink.LinkByName(vxlanName)
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); err != nil && !missing {
 		return 0, err
 	}
-	if have, ok := link.(*netlink.Vxlan); ok && (len(paths) == 0 || have.MTU != mtu || have.VtepDevIndex != want.VtepDevIndex ||
-		!slices.Equal(have.HardwareAddr, want.HardwareAddr)) {
+	if have, ok := link.(*netlink.Vxlan); ok && (len(paths) == 0 || have.MTU != mtu || !slices.Equal(have.HardwareAddr, want.HardwareAddr)) {
 		if err := netlink.LinkDel(have); err != nil {
 			return 0, err
 		}
