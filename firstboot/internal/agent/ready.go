@@ -56,7 +56,11 @@ func (w *worker) register(ctx context.Context) error {
 			return err
 		}
 	}
-	return steps.Wait("the kubelet to register its Node", w.units.LastError(ctx, plan.KubeletUnit), fmt.Sprintf("if this lasts, see `rekindle logs %s kubelet`", w.plan.Node.Name))
+	cause := w.units.LastErrorAbout(ctx, plan.KubeletUnit, "Unable to register node")
+	if cause == nil {
+		cause = w.units.LastError(ctx, plan.KubeletUnit)
+	}
+	return steps.Wait("the kubelet to register its Node", cause, fmt.Sprintf("if this lasts, see `rekindle logs %s kubelet`", w.plan.Node.Name))
 }
 
 // nodeReady does not believe a Ready that is left from an earlier boot.
@@ -85,6 +89,10 @@ func (w *worker) askToBeReached(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*reachTimeout)
 	defer cancel()
 	if err := w.pool.Client(from).Reach(ctx, nodeapi.ReachQuery{Node: w.plan.Node.Name}); err != nil {
+		// The kubelet asks the API whether its caller may call, and only logs why that failed.
+		if cause := w.units.LastErrorAbout(ctx, plan.KubeletUnit, "webhook authorizer request"); cause != nil {
+			err = fmt.Errorf("%w; the kubelet says: %w", err, cause)
+		}
 		return steps.Wait("the API server to reach its kubelet", fmt.Errorf("from %s: %w", from.Name, w.pool.Heed(err)),
 			fmt.Sprintf("if this lasts, check that TCP port %d is open to the control plane, and that no CSR of this node was denied", plan.KubeletPort))
 	}

@@ -22,6 +22,9 @@ import (
 
 const (
 	containerdSocket = "/run/containerd/containerd.sock"
+	// servingCertPath is the kubelet's own. It does not sync the file, so a power cut can empty it;
+	// it then refuses to start, though it asks for a new one if there is none.
+	servingCertPath = plan.KubeletCertDir + "/kubelet-server-current.pem"
 	// registerWithin is how long a healthy kubelet gets to make its Node. It does that once per
 	// process, so after that the Node has been deleted.
 	registerWithin = time.Minute
@@ -123,7 +126,7 @@ func (w *worker) kubelet(ctx context.Context) error {
 	if !w.enroller.Enrolled(w.cluster()) {
 		return steps.Wait("the node to enrol", nil, "")
 	}
-	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints()); err != nil {
+	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints(), certs.DropUnreadable(servingCertPath)); err != nil {
 		return err
 	}
 	return w.units.Keep(ctx, plan.KubeletUnit, w.kubeletHealthy)

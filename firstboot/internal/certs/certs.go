@@ -4,7 +4,9 @@ package certs
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -47,6 +49,21 @@ func Pool(p *plan.Plan, ca plan.CA) *x509.CertPool {
 
 // Load reads a file that holds a certificate and its key.
 func Load(path string) (tls.Certificate, error) { return tls.LoadX509KeyPair(path, path) }
+
+// DropUnreadable removes a certificate file that exists and cannot be used.
+func DropUnreadable(path string) error {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := tls.X509KeyPair(content, content); err != nil {
+		slog.Warn("removing a damaged certificate", "path", path, "error", err)
+		return os.Remove(path)
+	}
+	return nil
+}
 
 // Ensure issues a certificate unless the one on disk still fits.
 func Ensure(want plan.Certificate, issuer *pki.Authority, now time.Time, lifetime time.Duration) error {

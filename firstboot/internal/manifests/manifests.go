@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
@@ -89,7 +90,7 @@ func (a *Applier) applyManifest(ctx context.Context, s *session, id string, mani
 		if a.done[key] {
 			continue
 		}
-		err := s.apply(ctx, o)
+		err := s.apply(ctx, o, manifest.Essential)
 		if a.done[key] = err == nil; err != nil {
 			first = cmp.Or(first, fmt.Errorf("%s %s: %w", o.Kind, o.Metadata.Name, err))
 		}
@@ -151,7 +152,9 @@ func (a *Applier) newSession() (*session, error) {
 	return &session{api: api, resources: map[string][]metav1.APIResource{}}, err
 }
 
-func (s *session) apply(ctx context.Context, o object) error {
+// apply does not write an essential object that is intact. Those are applied at every start, when a
+// webhook's pods may be down, and even a write that changes nothing must pass the webhooks.
+func (s *session) apply(ctx context.Context, o object, essential bool) error {
 	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 	defer cancel()
 	base := "/api/" + o.APIVersion
@@ -171,9 +174,16 @@ func (s *session) apply(ctx context.Context, o object) error {
 	}
 	for _, resource := range s.resources[base] {
 		if resource.Kind == o.Kind && !strings.Contains(resource.Name, "/") {
-			return s.api.REST.Patch(types.ApplyPatchType).AbsPath(base).
-				NamespaceIfScoped(cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault), resource.Namespaced).
-				Resource(resource.Name).Name(o.Metadata.Name).Param("fieldManager", "rekindle").Param("force", "true").
+			at := func(r *rest.Request) *rest.Request {
+				return r.AbsPath(base).NamespaceIfScoped(cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault), resource.Namespaced).
+					Resource(resource.Name).Name(o.Metadata.Name)
+			}
+			if essential {
+				if stored, err := at(s.api.REST.Get()).DoRaw(ctx); err == nil && covers(stored, o.body) {
+					return nil
+				}
+			}
+			return at(s.api.REST.Patch(types.ApplyPatchType)).Param("fieldManager", "rekindle").Param("force", "true").
 				Body([]byte(o.body)).Do(ctx).Error()
 		}
 	}

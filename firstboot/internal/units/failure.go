@@ -131,9 +131,14 @@ func tidy(line string) string {
 
 // LastError returns the latest error that a running unit has logged, or nil.
 func (m *Manager) LastError(ctx context.Context, unit string) error {
+	return m.LastErrorAbout(ctx, unit, "")
+}
+
+// LastErrorAbout is LastError among the lines that hold a text.
+func (m *Manager) LastErrorAbout(ctx context.Context, unit, text string) error {
 	journal, _ := readJournal(ctx, unit, 50) // without it, the wait just says less
 	for _, line := range slices.Backward(strings.Split(journal, "\n")) {
-		if errorLine.MatchString(line) {
+		if errorLine.MatchString(line) && strings.Contains(line, text) {
 			return errors.New(tidy(line))
 		}
 	}

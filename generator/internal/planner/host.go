@@ -19,9 +19,8 @@ func (n node) host() plan.Host {
 	k := n.cluster.Kubernetes
 	mode, _ := lastValue(k.KubeProxy, "proxy-mode")
 	legacy := k.KubeProxyEnabled && (mode == "iptables" || mode == "ipvs")
-	if n.cluster.Network.BuiltinCNI || k.KubeProxyEnabled && !legacy {
-		h.Programs = append(h.Programs, "nft")
-	}
+	// Whatever the pod network, a rule keeps pods from the metadata service.
+	h.Programs = append(h.Programs, "nft")
 	if legacy {
 		h.Programs = append(h.Programs, "iptables")
 	}
