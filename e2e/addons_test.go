@@ -172,16 +172,17 @@ func enrolPastWebhook(c *scenario.Cluster) {
 	apply()
 	webhookRefuses(c)
 	c.Boot("w-2")
-	for _, resource := range []string{"certificatesigningrequests", "nodes", "subjectaccessreviews"} {
-		step := map[string]string{"certificatesigningrequests": "its CSR", "nodes": "register", "subjectaccessreviews": "reach its kubelet"}[resource]
-		c.Check("it covers "+resource, func(c *scenario.Cluster) {
+	for _, need := range []struct{ resource, wait string }{
+		{"certificatesigningrequests", "its CSR"}, {"nodes", "register its Node"}, {"subjectaccessreviews", "reach its kubelet"},
+	} {
+		c.Check("it covers "+need.resource, func(c *scenario.Cluster) {
 			c.Within(soon, "w-2 names the webhook", func(ctx context.Context) error {
 				status, err := c.Status(ctx, "w-2")
 				current, _ := status.Current()
-				return errors.Join(err, scenario.Contains(current.Wait.String(), step, "policy.example.com"))
+				return errors.Join(err, scenario.Contains(current.Wait.String(), need.wait, "policy.example.com"))
 			})
 		})
-		exempt += " " + resource
+		exempt += " " + need.resource
 		apply()
 	}
 	c.Joined("w-2")
@@ -195,8 +196,8 @@ func webhookRefuses(c *scenario.Cluster) {
 	})
 }
 
-// damage empties every certificate and state file that a node has made, as a power cut might, and
-// leaves the kubelet checkpoints of other policies.
+// damage empties the certificates and state files that a node can make again, as a power cut might,
+// and leaves the kubelet checkpoints of other policies.
 func damage(c *scenario.Cluster, name string) {
 	c.T.Helper()
 	m := c.Machine(name)
@@ -205,7 +206,7 @@ func damage(c *scenario.Cluster, name string) {
 		plan.KubeletCertDir + "/kubelet-client-2*.pem", plan.KubeletCertDir + "/kubelet-server-2*.pem",
 	}
 	if name == "cp-1" {
-		patterns = append(patterns, plan.IssuedDir+"/*.pem", plan.EtcdDir+"/current/state.json")
+		patterns = append(patterns, plan.IssuedDir+"/*.pem")
 	}
 	for _, pattern := range patterns {
 		files, err := filepath.Glob(m.Path(pattern))

@@ -18,6 +18,9 @@ type Hardware struct {
 	MAC     string     // of eth0; the lab picks one if this is empty
 	Address netip.Addr // says which subnet it is plugged into
 	DHCP    bool       // the switch reserves Address, which must be IPv4, for it
+	// SecondNIC, if set, plugs eth1 into the subnet of this address. The lab does not
+	// configure it, and faults that name the machine's Port leave it alone.
+	SecondNIC netip.Addr
 }
 
 // A Machine is a disk, a NIC and a power switch. It is safe for concurrent use.

@@ -68,6 +68,9 @@ func (m *Machine) powerOn(ctx context.Context) (err error) {
 	); err != nil {
 		return err
 	}
+	if err := m.plugSecondNIC(ctx, pid); err != nil {
+		return err
+	}
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return err
@@ -79,6 +82,21 @@ func (m *Machine) powerOn(ctx context.Context) (err error) {
 	m.boot = &boot{pidfd: pidfd}
 	go m.watch(m.boot)
 	return nil
+}
+
+func (m *Machine) secondPort() string { return m.Port() + "b" }
+
+func (m *Machine) plugSecondNIC(ctx context.Context, pid int) error {
+	if !m.hardware.SecondNIC.IsValid() {
+		return nil
+	}
+	s, err := subnetOf(m.hardware.SecondNIC)
+	if err != nil {
+		return err
+	}
+	return m.lab.ip(ctx,
+		fmt.Sprintf("link add %s type veth peer name eth1 netns %d", m.secondPort(), pid),
+		fmt.Sprintf("link set %s master %s up", m.secondPort(), s.bridge))
 }
 
 // create makes the container, and copies its console to console.log from then on.
@@ -184,9 +202,13 @@ func (m *Machine) powerOff(ctx context.Context) error {
 		return nil
 	}
 	// The link goes first, or the kernel would close the dead's connections for them.
-	if err := m.lab.ip(ctx, "link delete "+m.Port()); err != nil {
+	ports := []string{m.Port()}
+	if m.hardware.SecondNIC.IsValid() {
+		ports = append(ports, m.secondPort())
+	}
+	for _, port := range ports {
 		// It vanishes by itself after a shutdown.
-		if run(m.lab.Command(ctx, "ip", "link", "show", m.Port())) == nil {
+		if err := m.lab.ip(ctx, "link delete "+port); err != nil && run(m.lab.Command(ctx, "ip", "link", "show", port)) == nil {
 			return err
 		}
 	}

@@ -76,13 +76,19 @@ func (c *Cluster) Another(yaml string) *Cluster {
 // the story.
 func (c *Cluster) Step(name string, f func(c *Cluster)) {
 	c.T.Helper()
-	if !c.T.Run(name, func(t *testing.T) {
+	if !c.Check(name, f) {
+		c.T.FailNow()
+	}
+}
+
+// Check runs a subtest that nothing builds on, so the story goes on if it fails.
+func (c *Cluster) Check(name string, f func(c *Cluster)) (passed bool) {
+	c.T.Helper()
+	return c.T.Run(name, func(t *testing.T) {
 		inner := *c
 		inner.T = t
 		f(&inner)
-	}) {
-		c.T.FailNow()
-	}
+	})
 }
 
 // Must ends the test if there is an error.
