@@ -189,7 +189,7 @@ func TestBringingYourOwnParts(t *testing.T) {
 	wantIn(t, n.unit(plan.KubeletUnit), "--cloud-provider=external")
 	wantIn(t, fmt.Sprint(n.Plan.Artifacts), "/opt/cni/bin/bandwidth")
 	wantNotIn(t, fmt.Sprint(n.Plan.Artifacts, n.Plan.Units), "kube-proxy")
-	if h := n.Plan.Host; len(h.Programs) != 0 || !h.KeepSwap || n.Plan.Cluster.BuiltinNetwork {
+	if h := n.Plan.Host; !slices.Equal(h.Programs, []string{"nft"}) || !h.KeepSwap || n.Plan.Cluster.BuiltinNetwork {
 		t.Errorf("the host is %+v", h)
 	}
 	if got := (file{kubernetes: "kubeProxy: {args: {proxy-mode: iptables}}"}).plan(t, "w").Plan.Host.Programs; !slices.Equal(got, []string{"nft", "iptables"}) {
