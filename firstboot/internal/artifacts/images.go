@@ -35,8 +35,9 @@ func ImportImages(ctx context.Context, binDir string) error {
 		if imported[archive] == version {
 			continue
 		}
+		// The kubelet waits for this, so unpacking is left to each image's first use.
 		if _, err := host.Run(ctx, filepath.Join(binDir, "ctr"), "--namespace=k8s.io", "images", "import",
-			"--label=io.cri-containerd.pinned=pinned", archive); err != nil {
+			"--local", "--no-unpack", "--label=io.cri-containerd.pinned=pinned", archive); err != nil {
 			return steps.Wait("the import of "+archive, err, "it must be an OCI or Docker image archive")
 		}
 		imported[archive] = version
