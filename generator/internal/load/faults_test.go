@@ -166,8 +166,8 @@ func TestMistakesInSettings(t *testing.T) {
 
 func TestMistakesInTheText(t *testing.T) {
 	checkFaults(t, []fault{
-		{"unknown key", top("netwrok: {}"), "10: error", says(`did you mean "network"`)},
-		{"misspelt required key", swap("address: 192.0.2.21", "adress: 192.0.2.21"), "9: error", says(`did you mean "address"`)},
+		{"unknown key", top("netwokr: {}"), "10: error", says(`did you mean "network"`)},
+		{"misspelt required key", swap("address: 192.0.2.21", "addrwss: 192.0.2.21"), "9: error", says(`did you mean "address"`)},
 		{"key in the wrong case", worker("sshkeys: []"), "9: error", says(`did you mean "sshKeys"`)},
 		{"node key at the top", top("sysctls: {}"), "10: error", says("under defaults")},
 		{"no space after a colon", swap("name: w-1", "name:w-1"), "9: error", says("no space")},

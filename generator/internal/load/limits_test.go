@@ -14,7 +14,8 @@ import (
 // manyNodes returns a valid file with one control-plane node and the rest workers.
 func manyNodes(count int, defaults string) string {
 	var text strings.Builder
-	text.WriteString(base[:strings.Index(base, "defaults:")] + "network: {pods: 10.128.0.0/9}\n")
+	head, _, _ := strings.Cut(base, "defaults:")
+	text.WriteString(head + "network: {pods: 10.128.0.0/9}\n")
 	text.WriteString("defaults: {os: debian" + defaults + "}\nnodes:\n  - {name: cp, roles: [control-plane], address: 192.0.2.11}\n")
 	for i := range count - 1 {
 		fmt.Fprintf(&text, "  - {name: w-%d, address: 198.18.%d.%d, labels: {rack: r%d}}\n", i, i/256, i%256, i/40)

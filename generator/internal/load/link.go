@@ -121,7 +121,7 @@ var linkNameForm = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$`)
 
 func (l *loader) linkName(v *spec.Value) string {
 	name := textOr(v, "")
-	if name != "" && !linkNameForm.MatchString(name) {
+	if given(v) && !linkNameForm.MatchString(name) {
 		l.Error(v.Pos, quote(name)+" is not the name of a link", "write it as `ip link` shows it, such as eno1")
 		return ""
 	}

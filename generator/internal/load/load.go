@@ -42,8 +42,8 @@ func Parse(path string, data []byte) (*File, spec.Findings) {
 }
 
 // Checkable returns a cluster for the checks that depend on the release and the OS, so that one run
-// finds all it can. Where the file has errors, stand-ins replace the addresses and ranges that are
-// missing, and nodes of unknown OS or roles are left out. It returns nil if the release is unknown.
+// finds all it can. Where the file has errors, stand-ins replace the addresses, links and ranges
+// that were wrong, and nodes of unknown OS or roles are left out. It is nil if the release is unknown.
 func (f *File) Checkable() *spec.Cluster {
 	if f == nil || f.Cluster.Kubernetes.Version.Major == 0 {
 		return nil
@@ -60,6 +60,11 @@ func (f *File) Checkable() *spec.Cluster {
 			for _, r := range c.Network.Pods {
 				n.Addresses = append(n.Addresses, spec.Address{IP: r.Addr(), Pos: n.Pos})
 			}
+		}
+		_, hasMAC := n.Keys["mac"]
+		if _, hasName := n.Keys["interface"]; (hasMAC || hasName) && n.MAC == nil && n.Interface == "" {
+			n = new(*n)
+			n.Interface = "unknown"
 		}
 		if n.OS != "" && len(n.Roles) > 0 {
 			c.Nodes = append(c.Nodes, n)

@@ -148,26 +148,23 @@ func (c *checker) table(k, owner *key, name string, v *spec.Value) *spec.Value {
 	return checked
 }
 
-// foreign copies another program's settings without those that are marked or are not text.
+// foreign refuses another program's settings whole if any is marked or is not text. Without that
+// one, the program's own check would find fault with the rest.
 func (c *checker) foreign(owner *key, name string, v *spec.Value) *spec.Value {
 	if v.Kind == spec.String {
 		return c.value(&key{shape: text}, owner, "a value in "+name, v)
 	}
-	if v.Kind != spec.Map && v.Kind != spec.List {
-		return v
-	}
-	checked := &spec.Value{Kind: v.Kind, Pos: v.Pos}
+	refused := false
 	for _, item := range v.Items {
-		if item = c.foreign(owner, name, item); !item.Refused {
-			checked.Items = append(checked.Items, item)
-		}
+		refused = c.foreign(owner, name, item).Refused || refused
 	}
 	for _, f := range v.Fields {
-		if f.Value = c.foreign(owner, name, f.Value); !f.Value.Refused {
-			checked.Fields = append(checked.Fields, f)
-		}
+		refused = c.foreign(owner, name, f.Value).Refused || refused
 	}
-	return checked
+	if refused {
+		return &spec.Value{Refused: true, Pos: v.Pos}
+	}
+	return v
 }
 
 func (c *checker) object(k *key, name string, v *spec.Value) *spec.Value {

@@ -109,7 +109,7 @@ func TestTheJSONSchemaAgreesWithTheCheck(t *testing.T) {
 	cases := map[string]verdict{
 		"starter":           {read(t, "../../../internal/workspace/starter.yaml"), true},
 		"anchors":           {minimal + "x-common: {a: b}\n", true},
-		"unknown key":       {minimal + "netwrok: {}\n", false},
+		"unknown key":       {minimal + "netwokr: {}\n", false},
 		"unknown OS":        {strings.Replace(minimal, "flatcar", "gentoo", 1), false},
 		"unknown role":      {strings.Replace(minimal, "[control-plane]", "[master]", 1), false},
 		"missing version":   {strings.Replace(minimal, "version: 1.34.3", "metrics: true", 1), false},
