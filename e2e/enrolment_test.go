@@ -75,6 +75,7 @@ nodes:
 		stray.Node.Address = netip.MustParseAddr("192.0.2.99")
 		c.ReimageFrom(stray)
 		c.Waits("w-2", nodeapi.StepAddress, "192.0.2.22", "192.0.2.99")
+		c.Waits("w-2", nodeapi.StepEnrol, "denied", "192.0.2.22")
 		absent(c, "w-2")
 	})
 
