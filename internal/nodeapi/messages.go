@@ -20,6 +20,7 @@ const (
 	RouteView      Route = "GET /v1/view"   // all nodes too
 	RouteVouch     Route = "POST /v1/vouch" // control-plane nodes too
 	RouteReach     Route = "POST /v1/reach" // all nodes too, about themselves
+	RouteExamine   Route = "POST /v1/examine"
 	RouteTombstone Route = "POST /v1/tombstone"
 	RouteRemove    Route = "POST /v1/remove"
 	RouteReset     Route = "POST /v1/reset"
@@ -87,6 +88,8 @@ type EtcdState struct {
 	Leader   bool     `json:"leader,omitempty"`
 	// Revision is 0 if etcd cannot say.
 	Revision int64 `json:"revision,omitempty"`
+	// Space is set in the answer to an EtcdQuery.
+	Space EtcdSpace `json:"space,omitzero"`
 	// Error is why its etcd does not run or has no quorum.
 	Error string `json:"error,omitempty"`
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/quota"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
@@ -44,8 +45,9 @@ type Member struct {
 	// Wake is raised when a round should follow at once.
 	Wake live.Signal
 
-	world *world
-	node  *membership.Node
+	world  *world
+	node   *membership.Node
+	keeper *quota.Keeper
 	// turn is held for a round, and while the operator replaces the data.
 	turn       sync.Mutex
 	recovering sync.Mutex
@@ -64,9 +66,11 @@ func New(config Config) (*Member, error) {
 		registry: &registry.Registry{Etcd: client, Trust: trust, Tombstones: config.Peers.Tombstones},
 		metrics:  http.Client{Transport: &http.Transport{DisableCompression: true}},
 	}
-	return &Member{world: w, node: &membership.Node{
+	m := &Member{world: w, node: &membership.Node{
 		World: w, Self: self, Declared: config.Plan.Cluster.Etcd, CA: trust.Fingerprint(), Rule: membership.Decide,
-	}}, nil
+	}}
+	m.keeper = m.newKeeper()
+	return m, nil
 }
 
 // Listen begins the time in which claims are awaited. Call it once other nodes can reach this one.
@@ -81,7 +85,11 @@ func (m *Member) Claimed(from string, members []plan.Peer) {
 func (m *Member) Queried(from string, declared []plan.Peer) { m.node.Queried(from, declared) }
 
 // State looks at the node afresh.
-func (m *Member) State(ctx context.Context) (nodeapi.EtcdState, error) { return m.node.State(ctx) }
+func (m *Member) State(ctx context.Context) (nodeapi.EtcdState, error) {
+	state, err := m.node.State(ctx)
+	state.Space = m.keeper.Last()
+	return state, err
+}
 
 // Round runs the rule once, and returns nil if the member votes in a quorum.
 func (m *Member) Round(ctx context.Context) error {
