@@ -21,7 +21,8 @@ func newWaitCommand(g *globals) *cobra.Command {
 		Long: `Wait until every declared node has joined, or with --for api until an API server answers an
 administrator. It can be started before any machine is on.
 
-It ends with the table of "rekindle status", which after a timeout says what each node waits for.`,
+It ends with the table of "rekindle status". After a timeout, the diagnosis of "rekindle doctor"
+follows on stderr.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			wait := status.WaitJoined
@@ -41,7 +42,11 @@ It ends with the table of "rekindle status", which after a timeout says what eac
 			ctx, cancel := fleet.Within(cmd.Context(), timeout)
 			defer cancel()
 			report, err := wait(ctx, f, status.NewDisplay(cmd.ErrOrStderr()))
-			return errors.Join(printReport(cmd, report, asJSON), err)
+			printed := printReport(cmd, report, asJSON)
+			if err != nil && cmd.Context().Err() == nil {
+				printed = errors.Join(printed, printDiagnosis(cmd, f))
+			}
+			return errors.Join(printed, err)
 		},
 	}
 	cmd.Flags().StringVar(&goal, "for", "nodes", "what to wait for: nodes or api")

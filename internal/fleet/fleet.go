@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -50,7 +51,7 @@ type Fleet struct {
 	slots   chan struct{}
 
 	mu      sync.Mutex
-	clients map[string]*nodeapi.Client
+	clients map[plan.Peer]*nodeapi.Client
 }
 
 // New returns the fleet of some nodes. A nil dial is a plain TCP dialer.
@@ -76,7 +77,7 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 		Nodes: nodes, Root: root, secrets: secrets, dial: dial,
 		creds:   nodeapi.Credentials{Trust: root.Trust, Certificate: cert, Created: secrets.Created},
 		slots:   make(chan struct{}, maxCalls),
-		clients: map[string]*nodeapi.Client{},
+		clients: map[plan.Peer]*nodeapi.Client{},
 	}, nil
 }
 
@@ -87,10 +88,15 @@ func (f *Fleet) Name() string { return f.secrets.Cluster }
 func (f *Fleet) Client(node Node) *nodeapi.Client {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.clients[node.Name] == nil {
-		f.clients[node.Name] = nodeapi.NewClient(f.creds, node.Peer(), f.dial)
+	if f.clients[node.Peer()] == nil {
+		f.clients[node.Peer()] = nodeapi.NewClient(f.creds, node.Peer(), f.dial)
 	}
-	return f.clients[node.Name]
+	return f.clients[node.Peer()]
+}
+
+// Dial connects to a machine as the fleet's own calls do.
+func (f *Fleet) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return f.dial(ctx, network, address)
 }
 
 // Close drops the connections that are kept between calls.

@@ -32,7 +32,7 @@ func (s *Server) logs(w http.ResponseWriter, req *http.Request, _ caller) error 
 		args = append(args, "--follow")
 	}
 	cmd := exec.CommandContext(req.Context(), "journalctl", args...)
-	cmd.Stdout = flusher{w}
+	cmd.Stdout = newRedactor(flusher{w}, s.Plan)
 	if err := cmd.Run(); err != nil && req.Context().Err() == nil {
 		return fmt.Errorf("journalctl: %w", err)
 	}

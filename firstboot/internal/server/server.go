@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcdnode"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/examine"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/peers"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -29,6 +30,7 @@ type Server struct {
 	Status      func() nodeapi.Status
 	Vouch       func(nodeapi.VouchQuery) nodeapi.Vouch
 	Reset       func(context.Context) (nodeapi.Aside, error)
+	Examiner    *examine.Examiner
 
 	// Etcd is set on an etcd node.
 	Etcd *etcdnode.Member
@@ -67,6 +69,7 @@ func (s *Server) Handler() http.Handler {
 	}{
 		{nodeapi.RouteStatus, "", self, s.status},
 		{nodeapi.RouteLogs, "", noNode, s.logs},
+		{nodeapi.RouteExamine, "", noNode, exchange(s.examine)},
 		{nodeapi.RouteVouch, "", withRole(pki.ControlPlane), exchange(s.vouch)},
 		{nodeapi.RouteTombstone, "", noNode, exchange(s.tombstone)},
 		{nodeapi.RouteReset, "", noNode, exchange(s.reset)},
@@ -81,6 +84,7 @@ func (s *Server) Handler() http.Handler {
 		mux.HandleFunc(string(r.route), func(w http.ResponseWriter, req *http.Request) {
 			from, err := s.admit(req, r.nodes, r.servedBy)
 			if err == nil {
+				s.noteCaller(req, from)
 				err = r.handle(w, req, from)
 			}
 			if err != nil {

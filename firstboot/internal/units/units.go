@@ -51,6 +51,8 @@ type State struct {
 	// Wanted is true if it runs or systemd is about to start it again.
 	Wanted  bool
 	Running bool
+	// Failed is true if it has ended badly, and systemd will not start it again.
+	Failed bool
 	// Crashed is true if it has ended by itself since it was last started on purpose.
 	Crashed  bool
 	Restarts uint32
@@ -69,7 +71,7 @@ func (m *Manager) State(ctx context.Context, unit string) (State, error) {
 	}
 	name, _ := sub.Value.Value().(string)
 	if name == "dead" || name == "failed" {
-		return State{}, nil
+		return State{Failed: name == "failed"}, nil
 	}
 	restarts, err := conn.GetServicePropertyContext(ctx, unit, "NRestarts")
 	if err != nil {
