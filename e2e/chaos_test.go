@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -24,7 +23,7 @@ const checkEvery = 20
 func TestChaos(t *testing.T) {
 	rounds, seed := chaosSetting(t, "REKINDLE_CHAOS_ROUNDS", 8), chaosSetting(t, "REKINDLE_CHAOS_SEED", 1)
 	c := scenario.Start(t, fiveMembersOneWorker)
-	x := &chaos{Cluster: c, writer: c.Write(fiveMembers...), random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	x := &chaos{Cluster: c, writer: c.WriteEvery(fiveMembersPace, fiveMembers...), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	x.token = etcdStateOnce(c, "cp-1", "has quorum", func(s nodeapi.EtcdState) bool { return s.Quorum }).Cluster
 	c.Writing(x.writer)
 
@@ -80,7 +79,7 @@ func chaosSetting(t *testing.T, name string, otherwise int) int {
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil {
-		t.Fatal(fmt.Errorf("%s: %w", name, err))
+		t.Fatalf("%s: %v", name, err)
 	}
 	return n
 }

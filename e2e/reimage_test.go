@@ -22,7 +22,7 @@ import (
 const fiveMembersOneWorker = `
 nodes:
   - {name: cp-1, roles: [control-plane, etcd], address: 192.0.2.11/24}
-  - {name: cp-2, roles: [control-plane, etcd], address: 192.0.2.12/24, os: debian}
+  - {name: cp-2, roles: [control-plane, etcd], address: 192.0.2.12/24}
   - {name: etcd-1, roles: [etcd], address: 192.0.2.31/24}
   - {name: etcd-2, roles: [etcd], address: 192.0.2.32/24}
   - {name: etcd-3, roles: [etcd], address: 192.0.2.33/24}
@@ -32,12 +32,15 @@ nodes:
     taints: ["example.com/tier=gold:PreferNoSchedule"]
 `
 
+// fiveMembersPace keeps the writer from taking half a core of a small host.
+const fiveMembersPace = 60 * time.Millisecond
+
 var fiveMembers = []string{"cp-1", "cp-2", "etcd-1", "etcd-2", "etcd-3"}
 
 // TestReimage runs no rekindle command once the configs are generated.
 func TestReimage(t *testing.T) {
 	c := scenario.New(t, fiveMembersOneWorker)
-	w := c.Write(fiveMembers...)
+	w := c.WriteEvery(fiveMembersPace, fiveMembers...)
 	var token string
 
 	// repaired reimages machines together, and requires them to come back into the same cluster,

@@ -34,6 +34,12 @@ type Writer struct {
 // nodes' members takes its writes; they must be declared, and need not be on.
 func (c *Cluster) Write(names ...string) *Writer {
 	c.T.Helper()
+	return c.WriteEvery(writePause, names...)
+}
+
+// WriteEvery is Write at another pace. Each write costs every member some work.
+func (c *Cluster) WriteEvery(pause time.Duration, names ...string) *Writer {
+	c.T.Helper()
 	w := &Writer{}
 	for _, name := range names {
 		w.clients = append(w.clients, c.Etcd(name))
@@ -41,7 +47,7 @@ func (c *Cluster) Write(names ...string) *Writer {
 	var running sync.WaitGroup
 	ctx := c.T.Context()
 	running.Go(func() {
-		for tick := time.Tick(writePause); ctx.Err() == nil; <-tick {
+		for tick := time.Tick(pause); ctx.Err() == nil; <-tick {
 			w.write(ctx)
 		}
 	})
