@@ -48,7 +48,7 @@ func newScrubber(secrets *pki.Secrets) func(string) string {
 		inKey := false
 		for line := range strings.Lines(text) {
 			// The journal puts its own prefix before each line of a key.
-			if inKey = inKey && keyLine.MatchString(line); inKey {
+			if inKey = inKey && keyLine.MatchString(line) || isPEMLine(line); inKey {
 				line = keyLine.ReplaceAllString(line, "$1"+removed+"\n")
 			}
 			if strings.Contains(line, "PRIVATE KEY-----") && keyStart.MatchString(line) {
@@ -59,6 +59,14 @@ func newScrubber(secrets *pki.Secrets) func(string) string {
 		}
 		return clean.String()
 	}
+}
+
+// isPEMLine finds a key whose first line is lost, or that other lines have cut in two. A digest in
+// hex is as long, and stays.
+func isPEMLine(line string) bool {
+	line = strings.TrimSpace(line)
+	last := line[strings.LastIndexAny(line, " \t")+1:]
+	return len(last) == 64 && keyLine.MatchString(last) && strings.Trim(last, "0123456789abcdef") != ""
 }
 
 func scrubShapes(line string) string {

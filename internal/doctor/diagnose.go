@@ -211,6 +211,11 @@ func unchecked(e Evidence) []string {
 	if failed := where(e.Nodes, func(n *Node) bool { return n.ExamError != nil }); len(failed) > 0 {
 		what = append(what, fmt.Sprintf("the disks, units and paths of %s: %v", list(namesOf(failed)), failed[0].ExamError))
 	}
+	if failed := where(e.Nodes, func(n *Node) bool {
+		return n.KubeletError != nil && !nodeapi.IsCode(n.KubeletError, nodeapi.CodeNotYet)
+	}); len(failed) > 0 {
+		what = append(what, fmt.Sprintf("the path to the kubelet of %s: asking %s: %v", list(namesOf(failed)), failed[0].KubeletFrom, failed[0].KubeletError))
+	}
 	if err := e.Kubernetes.Err; err != nil {
 		what = append(what, "CSRs and webhooks: "+err.Error())
 	}

@@ -33,7 +33,8 @@ type Node struct {
 	Exam nodeapi.Examination
 	// ExamError is why Exam is missing or incomplete, on a node that answers.
 	ExamError error
-	// KubeletError is why the API server of KubeletFrom does not reach the node's kubelet.
+	// KubeletError is why the API server of KubeletFrom does not reach the node's kubelet, if it
+	// has CodeNotYet, and otherwise why that is not known.
 	KubeletError error
 	KubeletFrom  string
 	// Loss is set if the path from this computer drops large packets.

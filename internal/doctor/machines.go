@@ -151,7 +151,7 @@ func waits(e Evidence) []finding {
 
 func kubeletPaths(e Evidence) []finding {
 	var found []finding
-	for _, n := range where(e.Nodes, func(n *Node) bool { return n.KubeletError != nil }) {
+	for _, n := range where(e.Nodes, func(n *Node) bool { return nodeapi.IsCode(n.KubeletError, nodeapi.CodeNotYet) }) {
 		f := fault(KindKubelet, levelReady, n, fmt.Sprintf("the API server of %s does not reach its kubelet: %v", n.KubeletFrom, n.KubeletError),
 			"see `rekindle logs NODE kubelet`")
 		f.symptom, f.brief = true, "the API server does not reach its kubelet, so logs and exec fail"
