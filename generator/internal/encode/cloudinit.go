@@ -86,8 +86,5 @@ func (in Input) commands(os profiles.OS) []any {
 				[]string{"systemctl", "stop", "--no-block", "--", u.Name})
 		}
 	}
-	if slices.Contains(in.Plan.Host.Programs, "nft") {
-		commands = append(commands, []string{"sh", "-c", "command -v nft >/dev/null || { " + os.InstallNft + "; }"})
-	}
-	return commands
+	return append(commands, []string{"sh", "-c", "command -v nft >/dev/null || { " + os.InstallNft + "; }"})
 }

@@ -23,6 +23,7 @@ func Check(c *spec.Cluster) spec.Findings {
 			"use a newer rekindle")
 	}
 	checkAccessControl(c.Kubernetes.APIServer, &found)
+	owned := map[layout]map[string]string{}
 	for _, declared := range c.Nodes {
 		n := newNode(c, declared)
 		for _, component := range n.components() {
@@ -31,7 +32,7 @@ func Check(c *spec.Cluster) spec.Findings {
 		n.checkKubeletConfig(&found)
 		n.checkContainerd(&found)
 		n.checkHost(&found)
-		n.checkPaths(&found)
+		n.checkPaths(owned, &found)
 	}
 	found.Sort()
 	return found

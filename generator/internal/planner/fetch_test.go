@@ -65,7 +65,7 @@ func (m machine) fetch(url string, env ...string) string {
 	ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-ac", `. ./fetch.env; REKINDLE_TARGET=$PWD/bin/firstboot REKINDLE_CACHE=$PWD/cache; . ./fetch.sh`)
-	cmd.Dir, cmd.Env = m.dir, append(env, "PATH="+filepath.Join(m.dir, "path"))
+	cmd.Dir, cmd.Env = m.dir, append([]string{"PATH=" + filepath.Join(m.dir, "path")}, env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		m.t.Fatalf("%v: %s", err, out)

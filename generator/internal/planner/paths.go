@@ -90,12 +90,24 @@ func items(list *spec.Value) []*spec.Value {
 
 func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
-func (n node) checkPaths(found *spec.Findings) {
+// layout is all about a node that ownedPaths depends on.
+type layout struct {
+	os                              spec.OS
+	controlPlane, etcd, static, ntp bool
+	trustedCAs                      int
+}
+
+// checkPaths keeps the owned paths in known, since finding them means writing every file.
+func (n node) checkPaths(known map[layout]map[string]string, found *spec.Findings) {
 	claims := n.claims()
 	if len(claims) == 0 {
 		return
 	}
-	owned := n.ownedPaths()
+	key := layout{n.OS, n.Has(spec.ControlPlane), n.Has(spec.EtcdMember), n.Static(), len(n.NTP) > 0, len(n.TrustedCAs)}
+	if known[key] == nil {
+		known[key] = n.ownedPaths()
+	}
+	owned := known[key]
 	for _, c := range claims {
 		for ours, instead := range owned {
 			if c.path == ours {
