@@ -3,7 +3,6 @@ package approver
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,16 +11,17 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 const declaredAnnotation = plan.Annotation + "declared"
 
-// declaration notes on a Node what Rekindle has set there, so that it never touches the rest.
+// declaration notes on a Node what Rekindle has set there, so that it never touches the rest. It
+// holds the signed record because a kubelet can write its Node's annotations: with a plain list, it
+// could have the approver take off any label or taint, which NodeRestriction forbids the kubelet.
 type declaration struct {
-	Record    string       `json:"record"`
-	Enrolment string       `json:"enrolment"`
-	Labels    []string     `json:"labels,omitempty"`
-	Taints    []plan.Taint `json:"taints,omitempty"`
+	Record    plan.Signed[plan.Record] `json:"record"`
+	Enrolment string                   `json:"enrolment"`
 }
 
 func declarationOf(node *corev1.Node) declaration {
@@ -37,7 +37,7 @@ func RecordID(record plan.Signed[plan.Record]) string {
 
 // Declared reports whether a Node has been given the labels and taints of a record.
 func Declared(node *corev1.Node, record plan.Signed[plan.Record]) bool {
-	return declarationOf(node).Record == RecordID(record)
+	return !record.IsZero() && declarationOf(node).Record.Signature == record.Signature
 }
 
 func upToDate(node *corev1.Node, entry *registry.Entry) bool {
@@ -61,7 +61,7 @@ func (a *approver) declare(ctx context.Context, name string) error {
 	if err != nil || !enrolled || upToDate(node, &entry) {
 		return err
 	}
-	patch, err := json.Marshal(patchFor(node, entry))
+	patch, err := json.Marshal(patchFor(node, entry, a.Credentials.Trust))
 	if err != nil {
 		return err
 	}
@@ -83,12 +83,16 @@ type nodePatch struct {
 }
 
 // patchFor replaces what was declared before with what the entry declares.
-func patchFor(node *corev1.Node, entry registry.Entry) nodePatch {
-	before, record := declarationOf(node), entry.Record
+func patchFor(node *corev1.Node, entry registry.Entry, trust *pki.Trust) nodePatch {
+	record := entry.Record
+	before, err := declarationOf(node).Record.Open(trust)
+	if err != nil || before.Name != record.Name {
+		before = plan.Record{}
+	}
 	var patch nodePatch
 	patch.Metadata.ResourceVersion = node.ResourceVersion
 	patch.Metadata.Labels = map[string]*string{}
-	for _, key := range before.Labels {
+	for key := range before.Labels {
 		patch.Metadata.Labels[key] = nil
 	}
 	for key, value := range record.Labels {
@@ -101,10 +105,7 @@ func patchFor(node *corev1.Node, entry registry.Entry) nodePatch {
 	for _, taint := range record.Taints {
 		patch.Spec.Taints = append(patch.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
 	}
-	note, _ := json.Marshal(declaration{ // strings always encode
-		Record: RecordID(entry.Signed), Enrolment: entry.Enrolment,
-		Labels: slices.Sorted(maps.Keys(record.Labels)), Taints: record.Taints,
-	})
+	note, _ := json.Marshal(declaration{Record: entry.Signed, Enrolment: entry.Enrolment}) // it was read from JSON
 	patch.Metadata.Annotations = map[string]*string{declaredAnnotation: new(string(note))}
 	return patch
 }

@@ -146,17 +146,38 @@ func TestJudgeVouch(t *testing.T) {
 }
 
 func TestOnlyDeclaredLabelsAndTaintsAreTouched(t *testing.T) {
-	before := registry.Entry{Record: plan.Record{Labels: map[string]string{"old": "1", "kept": "1"}, Taints: []plan.Taint{{Key: "old", Effect: "NoSchedule"}}}}
-	node := &corev1.Node{}
-	node.Annotations = map[string]string{declaredAnnotation: *patchFor(node, before).Metadata.Annotations[declaredAnnotation]}
-	node.Labels = map[string]string{"old": "1", "kept": "changed", "theirs": "1"}
-	node.Spec.Taints = []corev1.Taint{{Key: "old", Effect: "NoSchedule"}, {Key: "theirs", Effect: "NoSchedule"}, {Key: "new", Value: "x", Effect: "NoExecute"}}
-
-	patch := patchFor(node, registry.Entry{Record: plan.Record{Labels: map[string]string{"kept": "2"}, Taints: []plan.Taint{{Key: "new", Value: "y", Effect: "NoExecute"}}}})
-	if got := string(must(json.Marshal(patch.Metadata.Labels))); got != `{"kept":"2","old":null}` {
-		t.Errorf("labels: %s", got)
+	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
+	foreign := must(must(pki.NewSecrets("demo", time.Now())).Root())
+	entry := func(signer *pki.Root, name string, labels map[string]string, taint plan.Taint) registry.Entry {
+		record := plan.Record{Identity: pki.Identity{Name: name}, Labels: labels, Taints: []plan.Taint{taint}}
+		return registry.Entry{Record: record, Signed: must(plan.Sign(signer, record))}
 	}
-	if want := []corev1.Taint{{Key: "theirs", Effect: "NoSchedule"}, {Key: "new", Value: "y", Effect: "NoExecute"}}; !reflect.DeepEqual(patch.Spec.Taints, want) {
-		t.Errorf("taints: %v", patch.Spec.Taints)
+	now := entry(root, "w-1", map[string]string{"kept": "2"}, plan.Taint{Key: "new", Value: "y", Effect: "NoExecute"})
+	old, theirs := corev1.Taint{Key: "old", Effect: "NoSchedule"}, corev1.Taint{Key: "theirs", Effect: "NoSchedule"}
+	for name, row := range map[string]struct {
+		signer     *pki.Root
+		of, labels string
+		taints     []corev1.Taint
+	}{
+		"its earlier record":    {root, "w-1", `{"kept":"2","old":null}`, []corev1.Taint{theirs}},
+		"a made-up record":      {foreign, "w-1", `{"kept":"2"}`, []corev1.Taint{old, theirs}},
+		"another node's record": {root, "w-2", `{"kept":"2"}`, []corev1.Taint{old, theirs}},
+	} {
+		before := entry(row.signer, row.of, map[string]string{"old": "1", "kept": "1"}, plan.Taint{Key: "old", Effect: "NoSchedule"})
+		node := &corev1.Node{}
+		node.Annotations = map[string]string{declaredAnnotation: *patchFor(node, before, root.Trust).Metadata.Annotations[declaredAnnotation]}
+		node.Labels = map[string]string{"old": "1", "kept": "changed", "theirs": "1"}
+		node.Spec.Taints = []corev1.Taint{old, theirs, {Key: "new", Value: "x", Effect: "NoExecute"}}
+		if !Declared(node, before.Signed) || Declared(node, now.Signed) {
+			t.Errorf("%s: the note names the wrong record", name)
+		}
+
+		patch := patchFor(node, now, root.Trust)
+		if got := string(must(json.Marshal(patch.Metadata.Labels))); got != row.labels {
+			t.Errorf("%s: labels: %s", name, got)
+		}
+		if !reflect.DeepEqual(patch.Spec.Taints, append(row.taints, corev1.Taint{Key: "new", Value: "y", Effect: "NoExecute"})) {
+			t.Errorf("%s: taints: %v", name, patch.Spec.Taints)
+		}
 	}
 }
