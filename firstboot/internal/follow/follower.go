@@ -105,21 +105,32 @@ func (f *Follower) stream(ctx context.Context, peer plan.Peer) {
 			failingSince = time.Time{}
 			f.change(func() {
 				f.sources[peer] = Source{Peer: peer, View: view}
-				// Any view may count now: one of another cluster, if this says that ours is down.
-				for _, source := range append(f.picture().Sources, f.sources[peer]) {
-					if source.Error == "" {
-						f.memory = f.picture().learn(source.View)
-					}
-				}
+				f.reconsider(peer)
 			})
 		}))
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		f.change(func() { f.sources[peer] = Source{Peer: peer, View: f.sources[peer].View, Error: err.Error()} })
+		f.change(func() {
+			last, tried := f.sources[peer]
+			f.sources[peer] = Source{Peer: peer, View: last.View, Error: err.Error()}
+			if !tried {
+				f.reconsider(peer)
+			}
+		})
 		limit := min(max(time.Second, f.Picture.Get().ClaimEvery), maxReconnect)
 		if !live.Pause(ctx, live.Backoff(time.Since(failingSince), limit), nil) {
 			return
+		}
+	}
+}
+
+// reconsider goes through all views after news of one peer. Any may count now: one of another
+// cluster, if the news is that ours is down.
+func (f *Follower) reconsider(peer plan.Peer) {
+	for _, source := range append(f.picture().Sources, f.sources[peer]) {
+		if source.Error == "" {
+			f.memory = f.picture().learn(source.View)
 		}
 	}
 }
@@ -129,7 +140,7 @@ func (f *Follower) picture() Picture {
 	for _, peer := range plan.MergePeers(f.memory.ControlPlanes, f.declared.ControlPlanes) {
 		source, heard := f.sources[peer]
 		if !heard {
-			source = Source{Peer: peer, Error: "not reached yet"}
+			source = Source{Peer: peer, Error: untried}
 		}
 		picture.Sources = append(picture.Sources, source)
 	}

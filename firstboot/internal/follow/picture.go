@@ -33,6 +33,9 @@ type Source struct {
 	Error string
 }
 
+// untried is the error of a source whose first call is still under way.
+const untried = "not reached yet"
+
 func (s Source) ready() bool { return s.Error == "" && s.View.Ready }
 
 // Picture is all that the node knows of the control plane.
@@ -59,13 +62,19 @@ func (p Picture) learn(view nodeapi.View) Memory {
 	memory := p.Memory
 	switch {
 	case view.Epoch > memory.Lineage.Epoch,
-		view.Epoch == memory.Lineage.Epoch && view.Ready && len(p.Ready()) == 0:
+		view.Epoch == memory.Lineage.Epoch && view.Ready && p.orphaned():
 		memory.Lineage = view.Lineage
 	}
 	if view.Ready && view.Cluster == memory.Lineage.Cluster && view.ControlPlanes != nil {
 		memory.ControlPlanes, memory.Etcd, memory.ClaimEvery = view.ControlPlanes, view.Etcd, view.ClaimEvery
 	}
 	return memory
+}
+
+// orphaned reports whether the node has no cluster, or has asked all control-plane nodes and found
+// none of its own ready. After a boot, the first to answer may be a stray one that founded alone.
+func (p Picture) orphaned() bool {
+	return p.Lineage.Cluster == "" || len(p.Ready()) == 0 && !slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Error == untried })
 }
 
 func (p Picture) backends() balancer.Backends {

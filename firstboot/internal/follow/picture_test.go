@@ -58,3 +58,20 @@ func TestClaimsStayNearTwentyASecond(t *testing.T) {
 		}
 	}
 }
+
+func TestABootingNodeAsksItsOwnClusterBeforeItFollowsAnother(t *testing.T) {
+	stray := view("stray", 0, true)
+	for name, row := range map[string]struct{ remembers, ownSays, want string }{
+		"its own has not been asked": {"ours", untried, "ours"},
+		"its own is gone":            {"ours", "refused", "stray"},
+		"it has none":                {"", untried, "stray"},
+	} {
+		p := Picture{
+			Memory:  Memory{Lineage: nodeapi.Lineage{Cluster: row.remembers}},
+			Sources: []Source{source(1, stray, ""), source(2, nodeapi.View{}, row.ownSays)},
+		}
+		if got := p.learn(stray).Lineage.Cluster; got != row.want {
+			t.Errorf("%s: it follows %q", name, got)
+		}
+	}
+}
