@@ -38,9 +38,10 @@ func (w *worker) ready(ctx context.Context) error {
 		w.reached = false
 		return err
 	}
-	if !w.reached {
+	// Asking again needs a control plane's firstboot, and stopping those must disturb nothing.
+	if !w.reached || time.Since(w.reachedAt) > reachEvery && len(w.follower.Picture.Get().Ready()) > 0 {
 		err = w.askToBeReached(ctx)
-		w.reached = err == nil
+		w.reached, w.reachedAt = err == nil, time.Now()
 	}
 	return err
 }

@@ -28,6 +28,9 @@ const (
 	// registerWithin is how long a healthy kubelet gets to make its Node. It does that once per
 	// process, so after that the Node has been deleted.
 	registerWithin = time.Minute
+	// reachEvery is how long it counts that the API server has reached the kubelet. A firewall or an
+	// expired serving certificate can end that, while the Node stays Ready.
+	reachEvery = 5 * time.Minute
 	// coalesce gathers a burst of changes to Nodes into one pass over the routes.
 	coalesce = 100 * time.Millisecond
 )
@@ -46,6 +49,7 @@ type worker struct {
 	network      podnet.Network
 	missingSince time.Time
 	reached      bool
+	reachedAt    time.Time
 }
 
 type ownNode struct {
