@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // memberStep is the etcd step of a node that runs a member.
@@ -13,6 +14,10 @@ func (a *agent) memberStep() steps.Step {
 		Name: nodeapi.StepEtcd, For: "etcd", After: after(nodeapi.StepAddress, nodeapi.StepCertificates), Every: often, Wake: &a.member.Wake,
 		Check: func(ctx context.Context) error {
 			if err := a.installer.Need("etcd"); err != nil {
+				return err
+			}
+			// A node whose disk is late or has failed is not blank.
+			if err := a.units.Mounted(ctx, plan.EtcdDir); err != nil {
 				return err
 			}
 			return a.member.Round(ctx)
