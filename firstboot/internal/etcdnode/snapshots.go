@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -174,8 +175,9 @@ func (f snapshotFolder) add(stream io.Reader, now time.Time) error {
 		return err
 	}
 	slog.Debug("saved an etcd snapshot", "path", path)
-	names := f.list()
-	return f.remove(names[:max(0, len(names)-f.schedule.Keep)])
+	// The new one is not always the last by name: the clock may have been ahead before.
+	others := slices.DeleteFunc(f.list(), func(name string) bool { return name == f.name(now) })
+	return f.remove(others[:max(0, len(others)-max(0, f.schedule.Keep-1))])
 }
 
 func (f snapshotFolder) remove(names []string) error {

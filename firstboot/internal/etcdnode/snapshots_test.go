@@ -76,3 +76,16 @@ func TestSnapshotsAreVerifiedPrunedAndLeaveRoom(t *testing.T) {
 	}
 	expect("after making room", "03", "04")
 }
+
+func TestANewSnapshotOutlastsOnesFromAClockThatWasAhead(t *testing.T) {
+	sum := sha256.Sum256([]byte("x"))
+	folder := snapshotFolder{schedule: plan.Snapshots{Keep: 1, Dir: t.TempDir()}, cluster: "bbbbbbbb"}
+	for _, year := range []int{2036, 2026} {
+		if err := folder.add(bytes.NewReader(append([]byte("x"), sum[:]...)), time.Date(year, 1, 2, 0, 0, 0, 0, time.UTC)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := names(t, folder.schedule.Dir); got != "etcd-20260102T000000Z-bbbbbbbb.db" {
+		t.Errorf("the folder has %s", got)
+	}
+}
