@@ -92,7 +92,7 @@ func (a *Applier) applyManifest(ctx context.Context, s *session, id string, mani
 		}
 		err := s.apply(ctx, o, manifest.Essential)
 		if a.done[key] = err == nil; err != nil {
-			first = cmp.Or(first, fmt.Errorf("%s %s: %w", o.Kind, o.Metadata.Name, err))
+			first = cmp.Or(first, fmt.Errorf("%s %s: %w", o.Kind, o.Metadata.Name, o.withoutValues(err)))
 		}
 	}
 	if first != nil {
@@ -105,6 +105,15 @@ type object struct {
 	metav1.TypeMeta
 	Metadata struct{ Name, Namespace string }
 	body     json.RawMessage
+}
+
+// withoutValues keeps a Secret's content out of the status and the console. The API server quotes a
+// value of the wrong type, such as a password of digits.
+func (o object) withoutValues(err error) error {
+	if cause, _, quotes := strings.Cut(err.Error(), ", got "); quotes && o.Kind == "Secret" {
+		return errors.New(cause)
+	}
+	return err
 }
 
 // split returns the objects of a stream of documents, with lists opened.
