@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -110,6 +111,10 @@ func (n node) componentUnit(c component) plan.Unit {
 	}
 	if c.oomScore != 0 {
 		service.set("OOMScoreAdjust", strconv.Itoa(c.oomScore))
+	}
+	if c.unit == plan.APIServerUnit && n.Has(spec.EtcdMember) {
+		// At shutdown it stops first, since without etcd that takes it a minute.
+		unit.set("After", plan.EtcdUnit)
 	}
 	if c.unit == plan.KubeletUnit {
 		// The kubelet complains every few seconds if the folder is missing.
