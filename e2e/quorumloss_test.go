@@ -76,8 +76,10 @@ func TestQuorumLoss(t *testing.T) {
 		})
 
 		c.Step("power is cut in mid-write, and an old member returns late", func(c *scenario.Cluster) {
+			w.Hurry.Store(true)
 			c.Writing(w)
 			c.PowerOff(members...)
+			w.Hurry.Store(false)
 			w.Pause()
 			before := w.Acknowledged()
 			w.Resume()

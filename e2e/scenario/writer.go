@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -22,6 +23,9 @@ const (
 // A Writer puts one new key after another into etcd, and remembers which were
 // acknowledged. It ignores failures: those writes may or may not exist.
 type Writer struct {
+	// Hurry leaves out the pause between writes, so that one is always under way.
+	Hurry atomic.Bool
+
 	mu      sync.Mutex // held during a write
 	clients []*clientv3.Client
 	member  int
@@ -47,19 +51,21 @@ func (c *Cluster) WriteEvery(pause time.Duration, names ...string) *Writer {
 	var running sync.WaitGroup
 	ctx := c.T.Context()
 	running.Go(func() {
-		for tick := time.Tick(pause); ctx.Err() == nil; <-tick {
-			w.write(ctx)
+		for tick := time.Tick(pause); ctx.Err() == nil; {
+			if acked := w.write(ctx); !acked || !w.Hurry.Load() {
+				<-tick
+			}
 		}
 	})
 	c.T.Cleanup(running.Wait)
 	return w
 }
 
-func (w *Writer) write(ctx context.Context) {
+func (w *Writer) write(ctx context.Context) (acked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.paused {
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -72,6 +78,7 @@ func (w *Writer) write(ctx context.Context) {
 	if err != nil || w.next%100 == 0 {
 		w.member = (w.member + 1) % len(w.clients)
 	}
+	return err == nil
 }
 
 // Add has the writer use another member too.

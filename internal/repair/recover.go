@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/rekindle-k8s/rekindle/internal/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -144,51 +143,4 @@ func (o *Operator) recover(ctx context.Context, node fleet.Node, answers fleet.A
 		o.say("%s keeps its earlier data in %s", node, aside.Path)
 	}
 	return o.settle(ctx, epoch, answers)
-}
-
-// settle waits until the new cluster has quorum and every etcd node that can join it votes.
-func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.Answers) (Recovered, error) {
-	// The recovered data may be older than a removal.
-	keepers := answers.Where(func(a fleet.Answer) bool {
-		return a.Answered() && (a.Node.Has(pki.Etcd) || a.Node.Has(pki.ControlPlane))
-	})
-	for _, tombstone := range o.Lock.Tombstones() {
-		signed, err := plan.Sign(o.Fleet.Root, tombstone)
-		if err != nil {
-			return Recovered{}, err
-		}
-		o.hand(ctx, signed, keepers.Nodes())
-	}
-
-	ctx, cancel := fleet.Within(ctx, o.Timeout)
-	defer cancel()
-	expected := etcdNodes(answers).Where(canJoin).Nodes()
-	said := map[string]string{}
-	pending := "the etcd nodes have not answered"
-	for {
-		round := o.Fleet.Survey(ctx, expected)
-		late := round.Where(func(a fleet.Answer) bool { return !a.Votes() || a.Etcd().Cluster != epoch.Cluster })
-		if len(late) == 0 && len(expected) > 0 {
-			missing := etcdNodes(answers).Where(func(a fleet.Answer) bool { return !canJoin(a) && !a.Node.Undeclared && !a.Node.Removed })
-			return Recovered{Epoch: epoch, Voters: expected, Missing: missing.Nodes()}, nil
-		}
-		if fleet.Ended(ctx) {
-			return Recovered{}, fmt.Errorf("%w: %s; the nodes carry on by themselves, and `rekindle wait` follows them", context.Cause(ctx), pending)
-		}
-		var lines []string
-		for _, a := range late {
-			wait := a.Wait()
-			if a.Answered() && (wait.For == "" || a.Done(nodeapi.StepEtcd)) {
-				wait = nodeapi.Wait{For: "its member to join the new cluster"}
-			}
-			lines = append(lines, a.Node.Name+" is "+wait.String())
-			// Without the remedy, which until the node has noticed is this very recovery.
-			if said[a.Node.Name] != wait.For {
-				said[a.Node.Name] = wait.For
-				o.say("%s is waiting for %s", a, wait.For)
-			}
-		}
-		pending = strings.Join(lines, ", and ")
-		fleet.Pause(ctx, retryPause)
-	}
 }

@@ -94,7 +94,7 @@ func TestEpochOutranksAllThatAreKnown(t *testing.T) {
 func TestRecoverNamesTheNodeThatDoesNotJoin(t *testing.T) {
 	b := lostQuorum(t)
 	b.Machine("cp-4").Stubborn = true
-	b.interruptAt = "cp-4 is waiting"
+	b.interruptAt = "cp-4: blank"
 	_, err := b.RecoverFrom(b.ctx, b.node("cp-2"))
 	b.expect(err, "interrupted: cp-4 is waiting for a cluster to join")
 }
