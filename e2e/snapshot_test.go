@@ -112,7 +112,7 @@ func TestSnapshot(t *testing.T) {
 		c.Refuses("recover --snapshot saved.db", "LIVE cluster", "--yes")
 		c.Must(scenario.Contains(restore(c).Stderr, "a live cluster has quorum"))
 		c.Ready()
-		c.Reaches("old", "old")
+		c.Reaches("old", "old") // although the empty cluster has dealt the pod ranges out anew
 	})
 
 	c.Intact(w, members...)

@@ -63,7 +63,7 @@ func newWorker(a *agent) *worker {
 		return units.HTTPProbe("http://"+netip.AddrPortFrom(loopback, port).String()+"/healthz", nil)
 	}
 	w := &worker{
-		agent: a, network: podnet.Network{Cluster: a.plan.Cluster.PodRanges},
+		agent: a, network: podnet.Network{Cluster: a.plan.Cluster.PodRanges, BinDir: a.plan.Host.BinDir},
 		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Pool(a.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}

@@ -18,8 +18,11 @@ import (
 )
 
 const (
-	bridgeName = "rekindle0"
-	vxlanName  = "rekindle-vx"
+	bridgeName  = "rekindle0"
+	vxlanName   = "rekindle-vx"
+	networkName = "rekindle"
+	// leasesDir is under /run, since no pod outlives a boot and a power cut would leak its lease.
+	leasesDir = "/run/cni/networks"
 )
 
 // Site is a node as the pod network sees it.
@@ -62,7 +65,9 @@ func (s Site) address(like netip.Addr) (netip.Addr, bool) {
 type Network struct {
 	// Cluster is the pod ranges of the whole cluster.
 	Cluster []netip.Prefix
-	table   host.Table
+	// BinDir holds ctr.
+	BinDir string
+	table  host.Table
 }
 
 // Ensure sets up the bridge's config, masquerading and the routes.
@@ -90,7 +95,10 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if err := durable.Write(filepath.Join(plan.CNIConfDir, "10-rekindle.conflist"), 0o644, config); err != nil {
 		return err
 	}
-	return syncRoutes(link, mtu, self, others)
+	if err := syncRoutes(link, mtu, self, others); err != nil {
+		return err
+	}
+	return n.restartStrays(ctx, self.Ranges)
 }
 
 // masquerade hides pods behind the node only on their way out of the cluster. The bridge plugin's
@@ -141,12 +149,11 @@ type cniRange struct {
 }
 
 func configList(ranges []netip.Prefix, mtu int) cniList {
-	// The leases are under /run, since no pod outlives a boot and a power cut would leak them.
-	ipam := &cniIPAM{Type: "host-local", DataDir: "/run/cni/networks"}
+	ipam := &cniIPAM{Type: "host-local", DataDir: leasesDir}
 	for _, subnet := range ranges {
 		ipam.Ranges = append(ipam.Ranges, []cniRange{{subnet}})
 	}
-	return cniList{CNIVersion: "1.0.0", Name: "rekindle", Plugins: []cniPlugin{
+	return cniList{CNIVersion: "1.0.0", Name: networkName, Plugins: []cniPlugin{
 		// forceAddress replaces the address that the bridge has from an earlier range.
 		{Type: "bridge", Bridge: bridgeName, MTU: mtu, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, IPAM: ipam},
 		{Type: "portmap", Backend: "nftables", Capabilities: map[string]bool{"portMappings": true}},
