@@ -11,7 +11,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/json"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -73,7 +72,16 @@ func Forget() error { return os.RemoveAll(statePath) }
 func (e *Enroller) Enrolled(cluster string) bool {
 	have, _ := durable.Load[enrolment](statePath) // if unreadable, enrol again
 	cert, err := certs.Load(plan.KubeletCertPath)
-	return err == nil && have == e.enrolment(cluster) && time.Now().Before(cert.Leaf.NotAfter)
+	return err == nil && have == e.enrolment(cluster) && validAt(cert.Leaf, time.Now()) == nil
+}
+
+// validAt also catches a certificate from a control plane whose clock was ahead, and was set back since.
+func validAt(cert *x509.Certificate, now time.Time) error {
+	if now.Before(cert.NotBefore) || now.After(cert.NotAfter) {
+		return fmt.Errorf("it is valid from %s to %s, and this machine's clock says %s",
+			cert.NotBefore.Format(time.RFC3339), cert.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+	}
+	return nil
 }
 
 func (e *Enroller) enrolment(cluster string) enrolment {
@@ -201,8 +209,8 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 	}
 	pair := pki.KeyPair{Cert: string(csr.Status.Certificate), Key: keyPEM}
 	cert, err := pair.TLS()
-	if err == nil && time.Now().After(cert.Leaf.NotAfter) {
-		err = errors.New("it has expired by this machine's clock")
+	if err == nil {
+		err = validAt(cert.Leaf, time.Now())
 	}
 	if err != nil {
 		e.filed, e.retryAt, e.denial = "", time.Now().Add(maxRetry), steps.Wait("a usable certificate", err, "compare the clocks")
@@ -214,6 +222,13 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 	}
 	if err := durable.Symlink(path, plan.KubeletCertPath); err != nil {
 		return err
+	}
+	// The serving certificate is of the same time, and the kubelet would keep one that is not valid yet.
+	serving := filepath.Join(plan.KubeletCertDir, "kubelet-server-current.pem")
+	if old, err := certs.Load(serving); err == nil && validAt(old.Leaf, time.Now()) != nil {
+		if err := os.Remove(serving); err != nil {
+			return err
+		}
 	}
 	if err := e.Restart(ctx); err != nil {
 		return err

@@ -88,6 +88,28 @@ func (d disk) setAside(reason string) (string, error) {
 	return target, nil
 }
 
+// setAsideSince counts the folders that were moved aside after a time.
+func (d disk) setAsideSince(since time.Time) (count int) {
+	entries, _ := os.ReadDir(filepath.Join(d.root, "aside")) // there is none at first
+	for _, entry := range entries {
+		if entry.Name() >= since.UTC().Format(stampLayout) {
+			count++
+		}
+	}
+	return count
+}
+
+// size returns the bytes of the member's data, as far as they can be read.
+func (d disk) size() (total uint64) {
+	_ = filepath.Walk(dataPath(d.current()), func(_ string, info fs.FileInfo, _ error) error {
+		if info != nil {
+			total += uint64(info.Size())
+		}
+		return nil
+	})
+	return total
+}
+
 // adoptIncoming puts a finished recovery in place. etcd must be stopped. It can be repeated.
 func (d disk) adoptIncoming() (string, error) {
 	aside, err := d.setAside("the operator recovered the cluster on this node")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
@@ -47,10 +48,23 @@ func TestARecoveryKeepsTheOldDataWhereverItIsInterrupted(t *testing.T) {
 		if err := errors.Join(err, adoptErr, loadErr); err != nil {
 			t.Fatal(err)
 		}
+		if now := time.Now(); d.setAsideSince(now.Add(-time.Hour)) != 1 || d.setAsideSince(now.Add(time.Hour)) != 0 {
+			t.Error("the folder that was moved aside is not counted by its time")
+		}
 		aside, _ := filepath.Glob(filepath.Join(d.root, "aside", "*", "data", "member", "wal", "*"))
 		if found.Nonce != "new" || len(aside) != 1 || !durable.Holds(aside[0], []byte("old")) {
 			t.Errorf("it runs %q and has %v aside", found.Nonce, aside)
 		}
+	}
+}
+
+func TestARecoveryNeverFillsTheDisk(t *testing.T) {
+	const gib = 1 << 30
+	if roomFor(nodeapi.FromOwnData, gib, 2*gib) == nil || roomFor(nodeapi.FromSnapshot, 0, 1<<20) == nil {
+		t.Error("a recovery is allowed without room")
+	}
+	if err := errors.Join(roomFor(nodeapi.FromOwnData, gib, 3*gib), roomFor(nodeapi.FromNothing, 8*gib, gib)); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -24,6 +24,9 @@ import (
 // probeTimeout bounds a call to the node's own etcd, whose client port hangs without quorum.
 const probeTimeout = 1500 * time.Millisecond
 
+// maxAsidesADay keeps a failing disk from being filled with one damaged copy after another.
+const maxAsidesADay = 3
+
 var (
 	damage    = regexp.MustCompile(`(?i)\bwal\b|walpb|crc mismatch|bbolt|invalid database|failed to open database|checksum|snapshot|corrupt|tocommit|out of range|unexpected EOF|freepages|cannot unmarshal|consistent.index`)
 	notDamage = regexp.MustCompile(`(?i)no space left|read-only file system|permission denied|too many open files|cannot allocate|flag|invalid value|locked|downgrade|version`)
@@ -50,6 +53,10 @@ func (w *world) Local(ctx context.Context) membership.Local {
 	case unit.Crashed && !local.Running:
 		failure := w.Units.Failure(ctx, plan.EtcdUnit)
 		local.Error, local.CannotOpen = failure.String(), unit.Restarts >= 2 && isDamage(failure.Latest)
+		if local.CannotOpen && w.setAsideSince(time.Now().Add(-24*time.Hour)) >= maxAsidesADay {
+			local.CannotOpen = false
+			local.Error += "; its data was moved aside several times today, so suspect the disk"
+		}
 		local.Removed = strings.Contains(failure.Latest, "permanently removed from the cluster")
 	}
 	return local

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,7 +29,9 @@ const (
 	// same snapshot is restored twice, and no watcher takes the new cluster for one that it knows.
 	revisionsPerEpoch = 100_000_000_000
 	minRevisionBump   = 1_000_000_000
-	replayTimeout     = 10 * time.Minute
+	// recoveryReserve holds the two WAL files that etcd allocates ahead, and as much again.
+	recoveryReserve = 256 << 20
+	replayTimeout   = 10 * time.Minute
 )
 
 // Recover makes this node the only member of a new cluster. The old data is not touched until the
@@ -49,8 +52,19 @@ func (m *Member) Recover(ctx context.Context, recovery nodeapi.Recovery, upload 
 	}
 	defer os.RemoveAll(staging)
 	snapshot := filepath.Join(staging, "snapshot.db")
+	free, _, err := diskSpace(staging)
+	if err != nil {
+		return nodeapi.Aside{}, err
+	}
+	if err := roomFor(recovery.Source, m.world.size(), free); err != nil {
+		return nodeapi.Aside{}, err
+	}
 	if recovery.Source == nodeapi.FromSnapshot {
-		if err := durable.Copy(snapshot, 0o600, upload); err != nil {
+		// The upload is there twice by the end, and a live member on this disk must not be starved.
+		err := durable.Copy(snapshot, 0o600, http.MaxBytesReader(nil, io.NopCloser(upload), int64(free-recoveryReserve)/2))
+		if _, tooBig := errors.AsType[*http.MaxBytesError](err); tooBig {
+			return nodeapi.Aside{}, noRoom(free, "twice the snapshot's size")
+		} else if err != nil {
 			return nodeapi.Aside{}, fmt.Errorf("receiving the snapshot: %w", err)
 		}
 		if err := nodeapi.VerifySnapshot(snapshot); err != nil {
@@ -79,6 +93,22 @@ func (m *Member) Recover(ctx context.Context, recovery nodeapi.Recovery, upload 
 	}
 	path, err := m.finishRecovery(context.WithoutCancel(ctx))
 	return nodeapi.Aside{Path: path}, err
+}
+
+// roomFor refuses a recovery that would fill the disk. The old data stays, and a replay copies it.
+func roomFor(source nodeapi.Source, data, free uint64) error {
+	switch {
+	case source == nodeapi.FromOwnData && free < recoveryReserve+2*data:
+		return noRoom(free, fmt.Sprintf("twice the data's %d MiB", data>>20))
+	case free < recoveryReserve:
+		return noRoom(free, "room for the new data")
+	}
+	return nil
+}
+
+func noRoom(free uint64, need string) error {
+	return refuse(nodeapi.CodeRefused, fmt.Sprintf("%s has %d MiB free, and the recovery needs %s and %d MiB more; free some space, as in its folder aside",
+		plan.EtcdDir, free>>20, need, recoveryReserve>>20))
 }
 
 func (m *Member) finishRecovery(ctx context.Context) (string, error) {

@@ -98,6 +98,9 @@ func (p Picture) backends() balancer.Backends {
 func (p Picture) Explain() error {
 	var causes []string
 	remedy := "see what the control-plane nodes wait for"
+	if !slices.ContainsFunc(p.Sources, func(s Source) bool { return s.Error == "" }) {
+		remedy += "; if all of these were replaced, reimage this node from a newly generated config"
+	}
 	for _, s := range p.Sources {
 		switch {
 		case s.Error != "":
