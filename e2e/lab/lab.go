@@ -134,10 +134,12 @@ func (l *Lab) Machines() []*Machine {
 // Close stops and removes everything.
 func (l *Lab) Close() error {
 	ctx := context.Background()
-	var errs []error
-	for _, m := range l.Machines() {
-		errs = append(errs, m.PowerOff(ctx))
-	}
+	errs := []error{Each(l.Machines(), func(m *Machine) error {
+		if err := m.PowerOff(ctx); err != nil {
+			return err
+		}
+		return erase(m.file("disk"))
+	})}
 	l.stopDHCP()
 	if l.Artifacts != nil {
 		errs = append(errs, l.Artifacts.server.Close())
