@@ -32,7 +32,7 @@ func TestDualStack(t *testing.T) {
 		c := scenario.New(t, `
 artifacts: {url: "`+lab.ArtifactsURLIPv6+`"}
 nodes:
-  - {name: cp-1, roles: [control-plane], address: "2001:db8::11/64", os: flatcar}
+  - {name: cp-1, roles: [control-plane], address: "2001:db8::11/64", os: fedora-coreos}
   - {name: w-1, address: "2001:db8::21/64", os: rocky}
   - {name: w-2, address: "2001:db8:1::22/64", os: debian}
 `)
@@ -46,7 +46,7 @@ nodes:
 		t.Parallel()
 		c := scenario.New(t, `
 nodes:
-  - {name: cp-1, roles: [control-plane], address: [192.0.2.11/24, "2001:db8::11/64"], os: fedora-coreos}
+  - {name: cp-1, roles: [control-plane], address: [192.0.2.11/24, "2001:db8::11/64"], os: rocky}
   - name: w-1
     address: [192.0.2.21/24, "2001:db8::21/64"]
     gateway: []

@@ -22,7 +22,7 @@ func (in Input) cloudInit(os profiles.OS) (map[string][]byte, error) {
 		MetaDataFile: {"instance-id": "rekindle-" + in.Plan.Cluster.Name + "-" + in.Plan.Node.Name, "local-hostname": in.hostname()},
 	}
 	if network := in.Plan.Machine.Network; network != nil {
-		documents[NetworkConfigFile] = networkConfig(network)
+		documents[NetworkConfigFile] = networkConfig(network, os)
 	}
 	files := map[string][]byte{}
 	for name, doc := range documents {

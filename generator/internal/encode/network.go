@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
 // The three dialects agree on these rules. A declared interface wins over a MAC address, which may
@@ -108,7 +109,7 @@ func keyfileFamily(f *iniFile, n *plan.Network, name string, inFamily func(netip
 }
 
 // networkConfig keeps to the part of version 2 that cloud-init can translate for any OS.
-func networkConfig(n *plan.Network) document.Map {
+func networkConfig(n *plan.Network, os profiles.OS) document.Map {
 	link := document.Map{"addresses": document.List(n.Addresses), "dhcp4": false, "dhcp6": false, "accept-ra": false}
 	id := "primary"
 	switch {
@@ -124,11 +125,17 @@ func networkConfig(n *plan.Network) document.Map {
 	}
 	var routes []any
 	for _, gateway := range n.Gateways {
-		everywhere := "0.0.0.0/0"
+		everywhere, key := "0.0.0.0/0", "gateway4"
 		if gateway.Is6() {
-			everywhere = "::/0"
+			everywhere, key = "::/0", "gateway6"
 		}
-		routes = append(routes, document.Map{"to": everywhere, "via": gateway.String()})
+		// Netplan has deprecated these keys. But for NetworkManager, cloud-init 22.4 turns a route
+		// to ::/0 into one to ::/64, and files every route under the first address's family.
+		if os.Network == profiles.NetworkManager {
+			link[key] = gateway.String()
+		} else {
+			routes = append(routes, document.Map{"to": everywhere, "via": gateway.String()})
+		}
 	}
 	if routes != nil {
 		link["routes"] = routes
