@@ -164,7 +164,7 @@ nodes:
 // enrolPastWebhook exempts one after another of the resources that a new node cannot do without.
 // Each wait must name the webhook.
 func enrolPastWebhook(c *scenario.Cluster) {
-	exempt := "leases tokenreviews selfsubjectreviews"
+	exempt := "csinodes leases tokenreviews selfsubjectreviews"
 	apply := func() {
 		addonManifest(c, "webhook.yaml", "EXEMPT", exempt)
 		c.Kubectl("apply", "-f", "webhook.yaml")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -72,10 +73,15 @@ func (w *worker) otherSites(nodes []*corev1.Node) []podnet.Site {
 	return sites
 }
 
-func (o ownNode) missing() error {
-	var cause error
-	if o.err != "" {
-		cause = errors.New(o.err)
+// unregistered says why the node sees no Node of its own.
+func (w *worker) unregistered(ctx context.Context, own ownNode) error {
+	if own.err != "" {
+		return steps.Wait("its Node to be registered", errors.New(own.err), "")
 	}
-	return steps.Wait("its Node to be registered", cause, "")
+	// A kubelet without a Node logs many errors that only follow from this one.
+	cause := w.units.LastErrorAbout(ctx, plan.KubeletUnit, "Unable to register node")
+	if cause == nil {
+		cause = w.units.LastError(ctx, plan.KubeletUnit)
+	}
+	return steps.Wait("the kubelet to register its Node", cause, fmt.Sprintf("if this lasts, see `rekindle logs %s kubelet`", w.plan.Node.Name))
 }

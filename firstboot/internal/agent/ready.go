@@ -57,11 +57,7 @@ func (w *worker) register(ctx context.Context) error {
 			return err
 		}
 	}
-	cause := w.units.LastErrorAbout(ctx, plan.KubeletUnit, "Unable to register node")
-	if cause == nil {
-		cause = w.units.LastError(ctx, plan.KubeletUnit)
-	}
-	return steps.Wait("the kubelet to register its Node", cause, fmt.Sprintf("if this lasts, see `rekindle logs %s kubelet`", w.plan.Node.Name))
+	return w.unregistered(ctx, ownNode{})
 }
 
 // nodeReady does not believe a Ready that is left from an earlier boot.

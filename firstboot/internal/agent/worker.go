@@ -140,7 +140,7 @@ func (w *worker) kubelet(ctx context.Context) error {
 func (w *worker) podNetwork(ctx context.Context) error {
 	own := w.own.Get()
 	if own.node == nil {
-		return own.missing()
+		return w.unregistered(ctx, own)
 	}
 	if err := w.installer.Need(); err != nil {
 		return err

@@ -136,7 +136,7 @@ func (m *Manager) LastError(ctx context.Context, unit string) error {
 
 // LastErrorAbout is LastError among the lines that hold a text.
 func (m *Manager) LastErrorAbout(ctx context.Context, unit, text string) error {
-	journal, _ := readJournal(ctx, unit, 50) // without it, the wait just says less
+	journal, _ := readJournal(ctx, unit, 200) // without it, the wait just says less
 	for _, line := range slices.Backward(strings.Split(journal, "\n")) {
 		if errorLine.MatchString(line) && strings.Contains(line, text) {
 			return errors.New(tidy(line))
