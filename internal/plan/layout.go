@@ -71,6 +71,8 @@ const (
 	// The kubelet rotates it; kube-proxy uses it too.
 	KubeletCertPath = KubeletCertDir + "/kubelet-client-current.pem"
 	KubeletCertDir  = "/var/lib/kubelet/pki"
+	// KubeletServingCertPath is made by the kubelet itself.
+	KubeletServingCertPath = KubeletCertDir + "/kubelet-server-current.pem"
 
 	// EtcdEnvPath sets etcd's own ETCD_INITIAL_CLUSTER, _STATE and _TOKEN variables.
 	EtcdEnvPath = "/run/rekindle/etcd.env"

@@ -22,9 +22,6 @@ import (
 
 const (
 	containerdSocket = "/run/containerd/containerd.sock"
-	// servingCertPath is the kubelet's own. It does not sync the file, so a power cut can empty it;
-	// it then refuses to start, though it asks for a new one if there is none.
-	servingCertPath = plan.KubeletCertDir + "/kubelet-server-current.pem"
 	// registerWithin is how long a healthy kubelet gets to make its Node. It does that once per
 	// process, so after that the Node has been deleted.
 	registerWithin = time.Minute
@@ -130,7 +127,9 @@ func (w *worker) kubelet(ctx context.Context) error {
 	if !w.enroller.Enrolled(w.cluster()) {
 		return steps.Wait("the node to enrol", nil, "")
 	}
-	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints(), certs.DropUnreadable(servingCertPath)); err != nil {
+	// The kubelet does not sync its serving certificate, so a power cut can empty it. It then refuses
+	// to start, though it asks for a new one if there is none.
+	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints(), certs.DropUnreadable(plan.KubeletServingCertPath)); err != nil {
 		return err
 	}
 	return w.units.Keep(ctx, plan.KubeletUnit, w.kubeletHealthy)

@@ -224,9 +224,8 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 		return err
 	}
 	// The serving certificate is of the same time, and the kubelet would keep one that is not valid yet.
-	serving := filepath.Join(plan.KubeletCertDir, "kubelet-server-current.pem")
-	if old, err := certs.Load(serving); err == nil && validAt(old.Leaf, time.Now()) != nil {
-		if err := os.Remove(serving); err != nil {
+	if old, err := certs.Load(plan.KubeletServingCertPath); err == nil && validAt(old.Leaf, time.Now()) != nil {
+		if err := os.Remove(plan.KubeletServingCertPath); err != nil {
 			return err
 		}
 	}

@@ -107,7 +107,7 @@ func timeWrites(ctx context.Context, folder string, times chan<- time.Duration) 
 func certificates(p *plan.Plan) []nodeapi.Certificate {
 	paths := []string{
 		plan.RootCAPath, plan.KubernetesCA.CertPath(), plan.FrontProxyCA.CertPath(), plan.EtcdCA.CertPath(),
-		plan.KubeletCertPath, plan.KubeletCertDir + "/kubelet-server-current.pem",
+		plan.KubeletCertPath, plan.KubeletServingCertPath,
 	}
 	for _, issued := range p.Certificates {
 		paths = append(paths, issued.Path)
