@@ -47,7 +47,7 @@ defaults:
 		}
 		return errors.New(status)
 	})
-	c.Throughout(time.Until(late), "two of three do not found a cluster", func(context.Context) error {
+	c.Throughout(time.Until(late).Round(time.Second), "two of three do not found a cluster", func(context.Context) error {
 		for _, name := range []string{"cp-2", "cp-3"} {
 			if started := c.Exec(name, "systemctl show -P InvocationID etcd"); started != "" {
 				return fmt.Errorf("%s started etcd", name)
@@ -66,8 +66,8 @@ defaults:
 			if host := c.Exec(name, "hostname"); !strings.HasPrefix(host, "host-") {
 				c.T.Errorf("%s is called %s, so this shows nothing", name, host)
 			}
-			if found := c.Exec(name, "RES_OPTIONS=timeout:1 getent hosts cp-1 cp-2 || true"); strings.Contains(found, "192.0.2.") {
-				c.T.Errorf("%s resolves its peers: %s", name, found)
+			if found := c.Exec(name, "cat /etc/hosts /run/systemd/resolve/resolv.conf"); strings.Contains(found, "192.0.2.") {
+				c.T.Errorf("%s has a way to resolve its peers: %s", name, found)
 			}
 		}
 		pod := c.Deploy("web", 1, "w-2")[0]
