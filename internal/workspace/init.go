@@ -104,7 +104,8 @@ func (w *Workspace) newSecrets(cluster string, recipients []string, now time.Tim
 }
 
 func gitignore(encrypted bool) []byte {
-	text := "# Configs hold keys. Commit the cluster file and " + LockName + ".\n/" + OutputName + "/\n"
+	text := "# Configs hold keys. Commit the cluster file and " + LockName + ".\n/" + OutputName + "/\n" +
+		"# So do kubeconfigs and etcd snapshots.\nkubeconfig\n*.db\n"
 	if !encrypted {
 		text += "# Back this file up: nothing can make it again.\n/" + SecretsName + "\n"
 	}

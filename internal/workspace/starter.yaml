@@ -11,9 +11,10 @@ kubernetes:
   # apiServer:
   #   args: {audit-log-maxage: 30}
 
-# Where you will serve out/artifacts. Machines download firstboot from here.
+# Where you will serve out/artifacts, from which machines download firstboot. Never serve out
+# itself: the configs hold keys.
 artifacts:
-  url: http://192.0.2.1:8080/artifacts
+  url: http://192.0.2.1:8080
 
 # What kubeconfigs name. Without it they name one control-plane node.
 # api:
