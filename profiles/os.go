@@ -23,7 +23,9 @@ type OS struct {
 	BinDir string
 	// ReadOnlyUsr is true if nothing under /usr can be written, unless it is BinDir's own tree.
 	ReadOnlyUsr bool
-	Network     NetworkDaemon
+	// WritableDirs, if set, are the only top-level folders that take files: / itself is read-only.
+	WritableDirs []string
+	Network      NetworkDaemon
 	// NetworkFile is where Ignition writes a static address.
 	NetworkFile string
 	// NTPFile is where Ignition writes the time servers.
@@ -66,7 +68,8 @@ var systems = []OS{
 	{
 		Name: "fedora-coreos", ButaneVariant: "fcos", ButaneVersion: "1.5.0",
 		BinDir: "/usr/local/bin", ReadOnlyUsr: true,
-		Network: NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
+		WritableDirs: []string{"/etc", "/var", "/home", "/mnt", "/opt", "/root", "/srv"},
+		Network:      NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
 		NTPFile: "/etc/chrony.conf", Chrony: true,
 		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
 		NoReboots:   []File{{"/etc/zincati/config.d/90-rekindle.toml", "[updates]\nenabled = false\n"}},

@@ -3,6 +3,7 @@ package encode
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
@@ -31,6 +32,7 @@ func Check(c *spec.Cluster) spec.Findings {
 		os, _ := profiles.LookupOS(string(n.OS))
 		if n.CloudConfig != nil {
 			checkCloudConfig(n.CloudConfig, &found)
+			checkDefaultUser(n, &found)
 		}
 		if n.Butane != nil && first(subject{os: n.OS, fragment: n.Butane}) {
 			checkButane(n.Butane, os, &found)
@@ -53,6 +55,17 @@ func checkCloudConfig(config *spec.Value, found *spec.Findings) {
 	}
 	if value := config.Get("network"); value != nil {
 		found.Error(value.Pos, "cloud-init ignores network in user-data", "set the node's address, gateway and dns")
+	}
+}
+
+// checkDefaultUser warns of a list of users that drops the image's own, who is the one to get sshKeys.
+func checkDefaultUser(n *spec.Node, found *spec.Findings) {
+	users := n.CloudConfig.Get("users")
+	if len(n.SSHKeys) == 0 || users == nil || users.Kind != spec.List || n.CloudConfig.Get("user") != nil {
+		return
+	}
+	if !slices.ContainsFunc(users.Items, func(user *spec.Value) bool { return user.Text == "default" }) {
+		found.Warn(users.Pos, "these users replace the image's default user, who would get sshKeys", `add "default" to the list`)
 	}
 }
 

@@ -157,6 +157,7 @@ func TestCheck(t *testing.T) {
 		"a replaced config":     {"butane: {ignition: {config: {replace: {inline: '{}'}}}}", "error: replace would discard"},
 		"an emptied section":    {"butane: {systemd: null}", "error: an empty value would replace"},
 		"a command, not a list": {"cloudConfig: {runcmd: reboot}", "error: runcmd is text"},
+		"no default user":       {"cloudConfig: {users: [{name: ops}]}", "warning: these users replace"},
 		"network in user-data":  {"cloudConfig: {network: {version: 2}}", "error: cloud-init ignores network"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,7 +30,7 @@ func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 		Kubernetes:   l.kubernetes(v.Get("kubernetes")),
 		Etcd:         spec.Etcd{Args: l.args(v.Get("etcd").Get("args")), Snapshots: l.snapshots(v.Get("etcd").Get("snapshots"))},
 		API:          l.api(v.Get("api")),
-		ArtifactsURL: l.baseURL(v.Get("artifacts").Get("url"), "artifacts.url"),
+		ArtifactsURL: l.artifactsURL(v.Get("artifacts").Get("url")),
 		Registries:   l.registries(v.Get("registries")),
 		Proxy:        l.proxy(v.Get("proxy")),
 		Manifests:    l.manifests(v.Get("manifests")),

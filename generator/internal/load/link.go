@@ -150,6 +150,10 @@ func (l *loader) checkLink(e *entry) {
 	if _, ok := e.Keys["gateway"]; !ok {
 		l.Warn(e.Addresses[0].Pos, "the static address has no gateway, so the node reaches only its own network", "add gateway, or write gateway: [] if that is meant")
 	}
+	if _, ok := e.Keys["dns"]; !ok && len(e.gateways) > 0 {
+		l.Warn(e.gateways[0].pos, "a static address comes with this gateway and no DNS server, so the node cannot look up where its programs and images come from",
+			"add dns, or write dns: [] if a proxy or mirrors at plain addresses serve them")
+	}
 	for _, g := range e.gateways {
 		i := slices.IndexFunc(e.Addresses, func(a spec.Address) bool { return a.IP.Is4() == g.ip.Is4() })
 		if i < 0 {

@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"regexp"
@@ -53,6 +54,17 @@ func (l *loader) baseURL(v *spec.Value, name string) string {
 		return ""
 	}
 	return strings.TrimRight(u.String(), "/")
+}
+
+// artifactsURL warns of the address that a web server prints when it starts.
+func (l *loader) artifactsURL(v *spec.Value) string {
+	text := l.baseURL(v, "artifacts.url")
+	if u, err := url.Parse(text); err == nil {
+		if ip, _ := netip.ParseAddr(u.Hostname()); ip.IsLoopback() || ip.IsUnspecified() || strings.EqualFold(u.Hostname(), "localhost") {
+			l.Warn(v.Pos, "on a node, "+u.Hostname()+" is the node itself", "use an address at which the nodes reach your web server")
+		}
+	}
+	return text
 }
 
 func (l *loader) proxy(v *spec.Value) spec.Proxy {

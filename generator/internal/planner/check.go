@@ -23,11 +23,14 @@ func Check(c *spec.Cluster) spec.Findings {
 			"use a newer rekindle")
 	}
 	checkAccessControl(c.Kubernetes.APIServer, &found)
+	checkEtcdTiming(c.Etcd.Args, &found)
+	checkProxyMode(c.Kubernetes.KubeProxy, &found)
 	owned := map[layout]map[string]string{}
 	for _, declared := range c.Nodes {
 		n := newNode(c, declared)
 		for _, component := range n.components() {
 			component.check(n, &found)
+			n.checkInputs(component, &found)
 		}
 		n.checkKubeletConfig(&found)
 		n.checkContainerd(&found)

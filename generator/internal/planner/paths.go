@@ -45,6 +45,9 @@ func (n node) ownedPaths() map[string]string {
 	if len(n.NTP) > 0 && n.os.UsesIgnition() {
 		owned[n.os.NTPFile] = "remove the file, or ntp"
 	}
+	if n.cluster.Network.BuiltinCNI {
+		owned[plan.CNIConfDir+"/10-rekindle.conflist"] = "set network.cni to none to bring your own pod network"
+	}
 	owned[containerdConfigPath] = "put the settings in the node's containerd"
 	owned[kubeletConfigPath] = useKubeletConfig
 	return owned
@@ -127,6 +130,24 @@ func (n node) checkPaths(known map[layout]map[string]string, found *spec.Finding
 	}
 }
 
+// usrTrees are /usr and the links into it.
+var usrTrees = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64"}
+
+// readOnlyPart returns the folder that keeps a path from being written, if there is one.
+func (n node) readOnlyPart(p string) string {
+	holds := func(dir string) bool { return within(p, dir) }
+	if holds(path.Dir(n.os.BinDir)) {
+		return ""
+	}
+	if i := slices.IndexFunc(usrTrees, holds); i >= 0 && n.os.ReadOnlyUsr {
+		return usrTrees[i]
+	}
+	if n.os.WritableDirs != nil && !slices.ContainsFunc(n.os.WritableDirs, holds) {
+		return "/"
+	}
+	return ""
+}
+
 // checkFile finds a file that would make Ignition abort the boot, or get in the way of Rekindle's.
 func (n node) checkFile(f spec.File, owned map[string]string, found *spec.Findings) {
 	for ours := range owned {
@@ -134,8 +155,8 @@ func (n node) checkFile(f spec.File, owned map[string]string, found *spec.Findin
 			found.Error(f.Pos, f.Path+" is a folder in which Rekindle writes files", "name a file inside it")
 		}
 	}
-	if n.os.ReadOnlyUsr && within(f.Path, "/usr") && !within(f.Path, path.Dir(n.os.BinDir)) {
-		found.Error(f.Pos, fmt.Sprintf("%s cannot be written on %s, where /usr is read-only", f.Path, n.OS),
+	if readOnly := n.readOnlyPart(f.Path); readOnly != "" {
+		found.Error(f.Pos, fmt.Sprintf("%s cannot be written on %s, where %s is read-only", f.Path, n.OS, readOnly),
 			"use a path under /etc, /var or "+path.Dir(n.os.BinDir))
 	}
 	// The user may have these files, since they hold other settings too, such as Flatcar's channel.
