@@ -65,6 +65,8 @@ type finding struct {
 	brief string
 	// alsoHolds are the nodes that it holds up beside its own.
 	alsoHolds []string
+	// underway is true of a download that has not failed.
+	underway bool
 	// holdsAll is true if the whole cluster waits for it.
 	holdsAll bool
 }
@@ -81,7 +83,10 @@ func Diagnose(e Evidence) Report {
 		return cmp.Or(before(b.Warning, a.Warning), before(a.holdsAll, b.holdsAll), cmp.Compare(a.level, b.level), before(b.symptom, a.symptom))
 	})
 	report := Report{Format: Format, Cluster: e.Status.Cluster, Healthy: true, Causes: []Cause{}, Etcd: members(e), Unchecked: unchecked(e)}
-	for _, root := range fold(found) {
+	roots := fold(found)
+	// What only needs time goes after the faults that need the operator.
+	slices.SortStableFunc(roots, func(a, b *finding) int { return cmp.Or(before(b.Warning, a.Warning), before(b.underway, a.underway)) })
+	for _, root := range roots {
 		if root.Remedy == "" {
 			root.Remedy = "if this lasts, see `rekindle logs NODE`"
 		}

@@ -163,6 +163,10 @@ func TestDiagnose(t *testing.T) {
 			w.waitAt(nodeapi.StepEtcd, "etcd quorum", "cp-1", "cp-2", "cp-3")
 			w.waitAt(nodeapi.StepAPIAccess, "a ready API server", "w-1", "w-2")
 		}, []string{"etcd cp-1,cp-2,cp-3 > w-1,w-2"}, "etcd quorum"},
+		{"a download that is under way comes after real faults", func(w *world) {
+			w.waitAt(nodeapi.StepInstall, "the download of kubelet", "w-1")
+			w.shut("*", "w-2", plan.KubeletPort, nodeapi.PortSilent)
+		}, []string{"port w-2", "download w-1"}, "the download of kubelet"},
 		{"another cluster is not off", func(w *world) {
 			w.silence(fleet.Foreign, &nodeapi.ForeignError{Cluster: "staging", Node: "w-1"}, "w-1")
 			w.powerOff("w-2")

@@ -78,7 +78,8 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 	for _, answer := range answers {
 		e.Nodes = append(e.Nodes, &Node{Answer: answer})
 	}
-	servers := where(e.Nodes, func(n *Node) bool { return n.Done(nodeapi.StepAPIServer) })
+	// An API server passes for ready for a moment after it has lost its etcd.
+	servers := where(e.Nodes, func(n *Node) bool { return n.Done(nodeapi.StepAPIServer) && n.Done(nodeapi.StepEtcd) })
 	var work sync.WaitGroup
 	work.Go(func() { e.Kubernetes = askKubernetes(ctx, f, servers) })
 	work.Go(func() { reachKubelets(ctx, f, servers, e.Nodes) })

@@ -142,6 +142,7 @@ func waits(e Evidence) []finding {
 		if kind, special := stepKinds[row.Step]; special {
 			f.Kind = kind
 		}
+		f.underway = row.Step == nodeapi.StepInstall && row.Wait.Error == ""
 		// The steps before etcd need no other node.
 		f.symptom, f.brief = f.level >= levelEtcd, nodeapi.Wait{For: row.Wait.For}.String()
 		found = append(found, f)

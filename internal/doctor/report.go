@@ -175,6 +175,9 @@ func size[T int64 | uint64](bytes T) string {
 	if bytes >= 1<<30 {
 		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
 	}
+	if bytes < 1<<20 {
+		return fmt.Sprintf("%d KiB", bytes>>10)
+	}
 	return fmt.Sprintf("%d MiB", bytes>>20)
 }
 
