@@ -19,7 +19,7 @@ nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}
   - {name: w-1, address: 192.0.2.21/24}
 `)
-	firstPlane, firstWorker := c.KeepConfig("cp-1"), c.KeepConfig("w-1")
+	firstPlane := c.KeepConfig("cp-1")
 	c.Refuses("remove cp-1 --yes", "last control-plane")
 	c.Deploy("web", 1, "")
 	w := c.Write("cp-1")
@@ -100,7 +100,7 @@ nodes:
 
 	c.Step("the removed machines' old configs are refused", func(c *scenario.Cluster) {
 		c.ReimageFrom(firstPlane)
-		c.ReimageFrom(firstWorker)
+		c.Reimage("w-1") // nothing has been generated since its removal
 		c.Waits("cp-1", nodeapi.StepRemoved)
 		c.Waits("w-1", nodeapi.StepRemoved)
 		c.Throughout(5*time.Second, "they stay out", func(context.Context) error {
@@ -123,7 +123,7 @@ nodes:
 		if status.Generation != 2 {
 			c.T.Errorf("w-1 has generation %d", status.Generation)
 		}
-		c.Must(scenario.Contains(c.Rekindle("logs", "w-1", "kubelet"), "Successfully registered node"))
+		c.Must(scenario.Contains(c.Rekindle("logs", "w-1", "kubelet", "--lines", "5000"), "Successfully registered node"))
 	})
 
 	c.Voters(kept...)

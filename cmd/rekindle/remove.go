@@ -37,6 +37,9 @@ refuses to break quorum, and can be repeated. To repair a machine, reimage it in
 			if removed.Declared {
 				fmt.Fprintf(out, "Next, delete it from %s and run `rekindle generate`. If you keep it there, generate gives it a new identity to be reimaged with.\n", g.file)
 			}
+			if removed.Named {
+				fmt.Fprintln(out, "The other nodes' configs name it: once you have generated new ones, put them where the machines are reimaged from.")
+			}
 			return nil
 		},
 	}

@@ -55,7 +55,8 @@ func (n Node) Pods(ctx context.Context) ([]Pod, error) {
 	for _, pod := range list.Items {
 		owner := metav1.GetControllerOf(&pod)
 		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		// An evicted pod finishes a moment before its kubelet deletes it, and only that frees its name.
+		finished := pod.DeletionTimestamp == nil && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed)
 		if static || finished || owner != nil && owner.Kind == "DaemonSet" {
 			continue
 		}

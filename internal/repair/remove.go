@@ -33,6 +33,8 @@ type Removed struct {
 	Name string
 	// Declared is true while the cluster file still has it.
 	Declared bool
+	// Named is true if the other nodes' configs name it, as they do each control-plane and etcd node.
+	Named bool
 	// Earlier is true if an earlier run had finished the job.
 	Earlier bool
 }
@@ -51,7 +53,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (Removed, error) {
 	if !node.Removed {
 		err = o.remove(ctx, node)
 	}
-	return Removed{Name: node.Name, Declared: !node.Undeclared, Earlier: node.Removed}, err
+	return Removed{Name: node.Name, Declared: !node.Undeclared, Named: node.Has(pki.ControlPlane) || node.Has(pki.Etcd), Earlier: node.Removed}, err
 }
 
 func (o *Operator) remove(ctx context.Context, node fleet.Node) error {

@@ -188,7 +188,7 @@ func (c *controlPlane) publish(ctx context.Context) {
 		}
 	}
 	if c.removed() {
-		c.view.Set(nodeapi.View{})
+		c.view.Set(nodeapi.View{Wait: nodeapi.Wait{For: "a new config, since it was removed; if it is the only one named here, reimage this node from a newly generated config"}})
 	}
 }
 

@@ -19,7 +19,7 @@ type Kubernetes struct {
 	Pods []corev1.Pod
 	// Budgets maps a pod's name to the disruption budget that forbids its eviction.
 	Budgets map[string]string
-	// Stuck leaves evicted pods terminating, as a dead kubelet does.
+	// Stuck leaves evicted pods stopped but not deleted.
 	Stuck bool
 	// Down fails every request.
 	Down bool
@@ -102,7 +102,7 @@ func (k *Kubernetes) evict(w http.ResponseWriter, r *http.Request) {
 	k.record("evict " + name)
 	i := slices.IndexFunc(k.Pods, func(p corev1.Pod) bool { return p.Name == name })
 	if k.Stuck {
-		k.Pods[i].DeletionTimestamp = new(metav1.Now())
+		k.Pods[i].DeletionTimestamp, k.Pods[i].Status.Phase = new(metav1.Now()), corev1.PodFailed
 	} else {
 		k.Pods = slices.Delete(k.Pods, i, i+1)
 	}
