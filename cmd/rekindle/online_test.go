@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,9 @@ func TestConfirm(t *testing.T) {
 		cmd.SetErr(io.Discard)
 		return confirm(cmd, "Go on?")
 	}
-	for answer, yes := range map[string]bool{"y\n": true, " YES\r\n": true, "yes": true, "\n": false, "n\n": false, "yesterday\n": false, "": false} {
+	agreeing := []string{"y\n", " YES\r\n", "yes"}
+	for _, answer := range append([]string{"\n", "n\n", "yesterday\n", ""}, agreeing...) {
+		yes := slices.Contains(agreeing, answer)
 		if err := ask(t.Context(), strings.NewReader(answer)); (err == nil) != yes {
 			t.Errorf("the answer %q gives %v", answer, err)
 		}

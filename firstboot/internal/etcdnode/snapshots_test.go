@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func names(t *testing.T, dir string) string {
 func TestSnapshotsAreVerifiedPrunedAndLeaveRoom(t *testing.T) {
 	data := bytes.Repeat([]byte("x"), 68)
 	sum := sha256.Sum256(data)
-	whole := append(data, sum[:]...)
+	whole := slices.Concat(data, sum[:])
 	hour := func(n int) time.Time { return time.Date(2026, 1, 2, n, 0, 0, 0, time.UTC) }
 	var free uint64
 	dir := t.TempDir()
