@@ -123,7 +123,7 @@ func explainBlank(o Observation) nodeapi.Wait {
 		case answer.State.Peer != peer:
 			return nodeapi.Wait{
 				For:    peer.String() + " to answer",
-				Error:  "the machine at its address runs the config of " + answer.State.Peer.String(),
+				Error:  "the machine at its address runs the config of " + answer.State.String(),
 				Remedy: "reimage that machine from the current config of " + peer.Name,
 			}
 		case !slices.Equal(answer.State.Declared, o.Self.Declared):

@@ -89,10 +89,10 @@ func lastWords(unit, journal string) string {
 		switch {
 		case strings.HasPrefix(line, unit+": Scheduled restart"), strings.HasPrefix(line, unit+": Consumed"), line == "":
 		case strings.HasPrefix(line, unit+": Main process exited"), strings.HasPrefix(line, unit+": Deactivated successfully"):
-			ended, run = append(run, line), nil
+			ended, run = slices.Concat(run, []string{line}), nil
 		case strings.HasPrefix(line, unit+": Failed with result"):
 			if run != nil {
-				ended, run = append(run, line), nil
+				ended, run = slices.Concat(run, []string{line}), nil
 			}
 		default:
 			run = append(run, line)
