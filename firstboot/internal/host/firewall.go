@@ -17,8 +17,12 @@ func FirewallActive(ctx context.Context, systemd *units.Manager, firewall string
 	if firewall == "ufw" {
 		// Ubuntu's unit is always active; the file says whether it has loaded any rules.
 		conf, _ := os.ReadFile("/etc/ufw/ufw.conf")
-		return slices.Contains(strings.Fields(string(conf)), "ENABLED=yes")
+		return ufwEnabled(string(conf))
 	}
 	state, err := systemd.State(ctx, firewall+".service")
 	return err == nil && state.Running
+}
+
+func ufwEnabled(conf string) bool {
+	return slices.ContainsFunc(strings.Split(conf, "\n"), func(line string) bool { return strings.TrimSpace(line) == "ENABLED=yes" })
 }

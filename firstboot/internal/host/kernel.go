@@ -57,8 +57,10 @@ func sysctlPath(name string) string {
 }
 
 // SwapOff turns off swap from any source.
-func SwapOff(ctx context.Context) error {
-	swaps, _ := os.ReadFile("/proc/swaps") // a kernel without swap has no such file
+func SwapOff(ctx context.Context) error { return swapOff(ctx, "/proc/swaps") }
+
+func swapOff(ctx context.Context, list string) error {
+	swaps, _ := os.ReadFile(list) // a kernel without swap has no such file
 	if strings.Count(strings.TrimSpace(string(swaps)), "\n") == 0 {
 		return nil
 	}
