@@ -74,13 +74,15 @@ const (
 	// KubeletServingCertPath is made by the kubelet itself.
 	KubeletServingCertPath = KubeletCertDir + "/kubelet-server-current.pem"
 
+	// RunDir holds what lasts for one boot.
+	RunDir = "/run/rekindle"
 	// EtcdEnvPath sets etcd's own ETCD_INITIAL_CLUSTER, _STATE and _TOKEN variables.
-	EtcdEnvPath = "/run/rekindle/etcd.env"
+	EtcdEnvPath = RunDir + "/etcd.env"
 	// APIServerEnvPath sets EtcdServersVariable, the value of --etcd-servers.
-	APIServerEnvPath    = "/run/rekindle/apiserver.env"
+	APIServerEnvPath    = RunDir + "/apiserver.env"
 	EtcdServersVariable = "REKINDLE_ETCD_SERVERS"
 	// ResolvConfPath is the kubelet's resolvConf: the host's resolvers, without loopback ones.
-	ResolvConfPath = "/run/rekindle/resolv.conf"
+	ResolvConfPath = RunDir + "/resolv.conf"
 
 	// EtcdDir holds the member's data, its nonce and all data that was moved aside.
 	EtcdDir = "/var/lib/etcd"

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	launchPath = "/run/rekindle/apiserver.json"
+	launchPath = plan.RunDir + "/apiserver.json"
 	// unreadyAfter failed checks in a row, the balancers are told to leave an API server. One slow
 	// answer is no reason to cut every node's connections.
 	unreadyAfter = 2

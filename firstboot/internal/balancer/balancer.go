@@ -20,10 +20,11 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // BackendsPath is where firstboot tells the balancer of the API servers.
-const BackendsPath = "/run/rekindle/backends.json"
+const BackendsPath = plan.RunDir + "/backends.json"
 
 // Backends are the API servers of the current cluster, in the order in which they are tried. One
 // that is in no list is never used.

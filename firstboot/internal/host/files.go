@@ -1,12 +1,14 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -25,7 +27,7 @@ func WriteFiles(ctx context.Context, p *plan.Plan) ([]string, error) {
 		if durable.Holds(file.Path, file.Content) {
 			continue
 		}
-		if err := durable.Write(file.Path, file.Mode, file.Content); err != nil {
+		if err := durable.Copy(file.Path, file.Mode, bytes.NewReader(file.Content)); err != nil {
 			return written, fmt.Errorf("writing %s: %w", file.Path, err)
 		}
 		written = append(written, file.Path)
@@ -53,16 +55,13 @@ func SyncConfig(p *plan.Plan) error {
 // BootID returns the kernel's ID of this boot.
 func BootID() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if len(id) > 0 && id[len(id)-1] == '\n' {
-		id = id[:len(id)-1]
-	}
-	return string(id), err
+	return strings.TrimSuffix(string(id), "\n"), err
 }
 
 // ClearCheckpoints removes the kubelet's CPU and memory assignments once per boot. No container
 // outlives a boot, and a checkpoint made under other settings or hardware stops the kubelet.
 func ClearCheckpoints() error {
-	marker := filepath.Join(filepath.Dir(plan.ResolvConfPath), "checkpoints-cleared")
+	marker := filepath.Join(plan.RunDir, "checkpoints-cleared")
 	if exists(marker) {
 		return nil
 	}

@@ -104,7 +104,7 @@ func (t *Table) Load(ctx context.Context, rules string) error {
 			return nil
 		}
 	}
-	path := filepath.Join(filepath.Dir(plan.ResolvConfPath), t.Name+".nft")
+	path := filepath.Join(plan.RunDir, t.Name+".nft")
 	script := fmt.Sprintf("add table inet %[1]s\ndelete table inet %[1]s\ntable inet %[1]s {\n%s}\n", t.Name, rules)
 	if err := durable.Write(path, 0o644, []byte(script)); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 )
 
 // ownedDirs hold nothing of the user's.
-var ownedDirs = []string{"/etc/rekindle", "/run/rekindle", plan.IssuedDir, plan.EtcdDir, plan.KubeletCertDir}
+var ownedDirs = []string{"/etc/rekindle", plan.RunDir, plan.IssuedDir, plan.EtcdDir, plan.KubeletCertDir}
 
 // ownedPaths returns every file that Rekindle writes on the node outside ownedDirs, with what a user
 // who wants to change it can do.
