@@ -44,7 +44,7 @@ defaults:
 )
 
 func TestApply(t *testing.T) {
-	c := scenario.Start(t, `
+	c := scenario.StartBaked(t, `
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24, os: flatcar}
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24, os: debian}
@@ -132,15 +132,14 @@ nodes:
 		hasSettings(c, 50, c.Names()...)
 	})
 
-	if gap := client.LongestGap(); gap > longestGap {
+	if gap := client.Gap(); gap > longestGap {
 		t.Errorf("the API was away for %s", gap)
 	}
 }
 
 // A sole control plane has nobody to ask, and no API while its change is bad.
 func TestRollbackAlone(t *testing.T) {
-	c := scenario.Start(t, `nodes: [{name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}]`)
-	c.UseAPI()
+	c := scenario.StartBaked(t, `nodes: [{name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}]`)
 	c.Kubectl("create", "configmap", "kept")
 	cutPowerOnceFileHas := func(c *scenario.Cluster, path, text string) {
 		c.Eventually("cp-1 is in the middle of its change", func(ctx context.Context) error {

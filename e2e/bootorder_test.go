@@ -16,7 +16,7 @@ import (
 )
 
 func TestBootOrder(t *testing.T) {
-	c := scenario.New(t, lab.FiveNodes+`
+	c := scenario.NewBaked(t, lab.FiveNodes+`
 defaults:
   units:
     - name: rename.service

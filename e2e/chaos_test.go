@@ -22,7 +22,7 @@ const checkEvery = 20
 // every member voting, and wipes a minority at most.
 func TestChaos(t *testing.T) {
 	rounds, seed := chaosSetting(t, "REKINDLE_CHAOS_ROUNDS", 8), chaosSetting(t, "REKINDLE_CHAOS_SEED", 1)
-	c := scenario.Start(t, fiveMembersOneWorker)
+	c := scenario.StartBaked(t, fiveMembersOneWorker)
 	x := &chaos{Cluster: c, writer: c.WriteEvery(fiveMembersPace, fiveMembers...), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	x.token = etcdStateOnce(c, "cp-1", "has quorum", func(s nodeapi.EtcdState) bool { return s.Quorum }).Cluster
 	c.Writing(x.writer)

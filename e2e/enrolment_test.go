@@ -32,7 +32,7 @@ nodes:
   - {name: w-1, address: 192.0.2.21/24, os: debian}
   - {name: w-2, address: 192.0.2.22}
 `
-	c := scenario.New(t, nodes)
+	c := scenario.NewBaked(t, nodes)
 	c.Boot("cp-1", "w-1")
 	c.Joined("cp-1", "w-1")
 	identity := c.KubeAs([]byte(c.Exec("w-1", "cat "+plan.IdentityPath)))

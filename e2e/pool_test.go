@@ -23,7 +23,7 @@ import (
 
 func TestPool(t *testing.T) {
 	const forgetAfter = 10 * time.Second
-	c := scenario.New(t, `
+	c := scenario.NewBaked(t, `
 kubernetes:
   controllerManager:
     args: {node-monitor-grace-period: 20s} # so that a clone is missed sooner

@@ -90,7 +90,7 @@ func TestReboot(t *testing.T) {
 			c.T.Fatalf("exit status %d", r.Exit)
 		}
 		// Two etcd members down at once would last for a whole boot.
-		if gap := client.LongestGap(); gap > 6*time.Second {
+		if gap := client.Gap(); gap > 6*time.Second {
 			c.T.Errorf("the API was away for %s", gap)
 		}
 		for name, id := range bootIDs(c) {

@@ -39,7 +39,7 @@ var fiveMembers = []string{"cp-1", "cp-2", "etcd-1", "etcd-2", "etcd-3"}
 
 // TestReimage runs no rekindle command once the configs are generated.
 func TestReimage(t *testing.T) {
-	c := scenario.New(t, fiveMembersOneWorker)
+	c := scenario.NewBaked(t, fiveMembersOneWorker)
 	w := c.WriteEvery(fiveMembersPace, fiveMembers...)
 	var token string
 

@@ -25,7 +25,7 @@ import (
 func TestRenewal(t *testing.T) {
 	// Half of it must do for both API servers to restart in turn, also on a busy host.
 	const lifetime = 150 * time.Second
-	c := scenario.Start(t, `
+	c := scenario.StartBaked(t, `
 pki: {certLifetime: `+lifetime.String()+`}
 api: {vip: 192.0.2.10}
 nodes:
@@ -68,8 +68,7 @@ nodes:
 			})
 		}
 		vipGap := atVIP.Gap()
-		c.Logf("the longest gap at the VIP was %s", vipGap)
-		if gap := client.LongestGap(); gap > 5*time.Second || vipGap > vipMovesWithin {
+		if gap := client.Gap(); gap > 5*time.Second || vipGap > vipMovesWithin {
 			c.T.Errorf("the API was away for %s, and for %s at the VIP", gap, vipGap)
 		}
 	})

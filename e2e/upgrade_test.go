@@ -24,7 +24,7 @@ func TestUpgrade(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := scenario.Start(t, `
+	c := scenario.StartBaked(t, `
 kubernetes: {version: `+parts.PreviousKubernetesVersion+`}
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24, os: flatcar}
@@ -121,7 +121,7 @@ nodes:
 		runFirstboot(c, newerFirstboot, "cp-2")
 	})
 
-	if gap := client.LongestGap(); gap > longestGap {
+	if gap := client.Gap(); gap > longestGap {
 		t.Errorf("the API was away for %s", gap)
 	}
 }

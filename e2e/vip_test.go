@@ -26,7 +26,7 @@ import (
 const vipMovesWithin = 10 * time.Second
 
 func TestVIP(t *testing.T) {
-	c := scenario.Start(t, `
+	c := scenario.StartBaked(t, `
 api: {vip: 192.0.2.10}
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24, os: flatcar}

@@ -13,6 +13,7 @@ const (
 
 // A Caller uses the API without a break, as a client would, and measures for how long it could not.
 type Caller struct {
+	logf    func(format string, args ...any)
 	mu      sync.Mutex
 	served  time.Time
 	longest time.Duration
@@ -20,7 +21,7 @@ type Caller struct {
 
 // KeepCalling makes a call ten times a second until the test ends. One that hangs holds up no other.
 func (c *Cluster) KeepCalling(call Condition) *Caller {
-	caller := &Caller{served: time.Now()}
+	caller := &Caller{logf: c.Logf, served: time.Now()}
 	var running sync.WaitGroup
 	ctx := c.T.Context()
 	running.Go(func() {
@@ -44,7 +45,8 @@ func (c *Cluster) KeepCalling(call Condition) *Caller {
 func (c *Caller) Gap() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gap := max(c.longest, time.Since(c.served))
+	gap := max(c.longest, time.Since(c.served)).Round(100 * time.Millisecond)
 	c.longest = 0
-	return gap.Round(100 * time.Millisecond)
+	c.logf("the longest time without an answer was %s", gap)
+	return gap
 }

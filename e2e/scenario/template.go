@@ -9,11 +9,18 @@ func (c *Cluster) Bake() {
 	c.Logf("the templates are baked")
 }
 
-// StartBaked is Start with machines made from templates, which download and unpack nothing.
-func StartBaked(t *testing.T, yaml string) *Cluster {
+// NewBaked is New with machines made from templates, which download and unpack nothing.
+func NewBaked(t *testing.T, yaml string) *Cluster {
 	t.Helper()
 	c := New(t, yaml)
 	c.Bake()
+	return c
+}
+
+// StartBaked is Start with such machines.
+func StartBaked(t *testing.T, yaml string) *Cluster {
+	t.Helper()
+	c := NewBaked(t, yaml)
 	c.Boot(c.Names()...)
 	c.Joined()
 	return c
