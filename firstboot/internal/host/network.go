@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -97,12 +98,20 @@ const MetadataRules = `chain forward {
 type Table struct {
 	Name   string
 	loaded string
+	seen   time.Time
 }
+
+// trustTableFor keeps a burst of passes, as when many Nodes change, from each running nft.
+const trustTableFor = 3 * time.Second
 
 // Load replaces the table with the rules, unless it has them already.
 func (t *Table) Load(ctx context.Context, rules string) error {
 	if rules == t.loaded {
+		if time.Since(t.seen) < trustTableFor {
+			return nil
+		}
 		if _, err := Run(ctx, "nft", "list", "table", "inet", t.Name); err == nil {
+			t.seen = time.Now()
 			return nil
 		}
 	}
@@ -114,6 +123,6 @@ func (t *Table) Load(ctx context.Context, rules string) error {
 	if _, err := Run(ctx, "nft", "--file", path); err != nil {
 		return err
 	}
-	t.loaded = rules
+	t.loaded, t.seen = rules, time.Now()
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
+const firstRetry = 20 * time.Millisecond
+
 // Waiting is the error of a check that can say what it waits for.
 type Waiting struct{ nodeapi.Wait }
 
@@ -93,7 +95,9 @@ func (b *Board) Keep(ctx context.Context, step Step) {
 		b.record(step, err)
 		pause := step.Every
 		if err != nil {
-			pause = live.Backoff(time.Since(failingSince), time.Second)
+			// Most waits are for a program that has just been started, and are over in a moment.
+			failing := time.Since(failingSince)
+			pause = min(firstRetry+failing/4, live.Backoff(failing, time.Second))
 		}
 		if !live.Pause(ctx, pause, wake) {
 			return

@@ -141,13 +141,29 @@ func (m *Manager) LastError(ctx context.Context, unit string) error {
 
 // LastErrorAbout is LastError among the lines that hold a text.
 func (m *Manager) LastErrorAbout(ctx context.Context, unit, text string) error {
-	journal, _ := readJournal(ctx, unit, 200) // without it, the wait just says less
-	for _, line := range slices.Backward(strings.Split(journal, "\n")) {
+	for _, line := range slices.Backward(m.tail(ctx, unit)) {
 		if errorLine.MatchString(line) && strings.Contains(line, text) {
 			return errors.New(tidy(line))
 		}
 	}
 	return nil
+}
+
+type tail struct {
+	lines []string
+	read  time.Time
+}
+
+// tail returns a unit's last lines. A wait asks ten times a second, so they may be a little old.
+func (m *Manager) tail(ctx context.Context, unit string) []string {
+	stored, _ := m.tails.Load(unit)
+	last, _ := stored.(tail)
+	if time.Since(last.read) >= journalEvery {
+		journal, _ := readJournal(ctx, unit, 200) // without it, the wait just says less
+		last = tail{strings.Split(journal, "\n"), time.Now()}
+		m.tails.Store(unit, last)
+	}
+	return last.lines
 }
 
 func readJournal(ctx context.Context, unit string, lines int) (string, error) {

@@ -1,19 +1,20 @@
 package units
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const probeTimeout = 5 * time.Second
@@ -63,18 +64,24 @@ func DialProbe(network, address string) func(context.Context) error {
 	}
 }
 
-// ListenProbe returns a probe that passes if a TCP port is taken. It makes no connection, which a
-// proxy would pass on.
+// ListenProbe returns a probe that passes if something listens on an IPv4 address and TCP port. It
+// makes no connection, which a proxy would pass on, and does not read /proc/net/tcp, for which the
+// kernel walks its whole table of connections. With SO_REUSEADDR only a listener refuses the bind,
+// and the bind keeps nobody from listening.
 func ListenProbe(address netip.AddrPort) func(context.Context) error {
 	return func(context.Context) error {
-		sockets, err := os.ReadFile("/proc/net/tcp")
+		fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
-		ip := address.Addr().As4()
-		if !strings.Contains(string(sockets), fmt.Sprintf(" %08X:%04X 00000000:0000 0A ", binary.NativeEndian.Uint32(ip[:]), address.Port())) {
-			return fmt.Errorf("nothing listens on %s", address)
+		defer unix.Close(fd)
+		if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+			return err
 		}
-		return nil
+		err = unix.Bind(fd, &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())})
+		if errors.Is(err, unix.EADDRINUSE) {
+			return nil
+		}
+		return cmp.Or(err, fmt.Errorf("nothing listens on %s", address))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"github.com/coreos/go-systemd/v22/dbus"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // settleTime is how long a unit that has crashed must stay up before it counts as healthy.
@@ -27,6 +29,7 @@ type Manager struct {
 	mu       sync.Mutex
 	conn     *dbus.Conn
 	failures map[string]*failure
+	tails    sync.Map // a unit's name to its tail
 }
 
 // connection uses systemd's own socket, which is there before the system bus is.
@@ -65,11 +68,10 @@ func (m *Manager) State(ctx context.Context, unit string) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
-	sub, err := conn.GetUnitPropertyContext(ctx, unit, "SubState")
+	name, err := subState(ctx, conn, unit)
 	if err != nil {
 		return State{}, fmt.Errorf("asking systemd about %s: %w", unit, err)
 	}
-	name, _ := sub.Value.Value().(string)
 	if name == "dead" || name == "failed" {
 		return State{Failed: name == "failed"}, nil
 	}
@@ -88,6 +90,27 @@ func (m *Manager) State(ctx context.Context, unit string) (State, error) {
 		state.Up = time.Since(time.UnixMicro(int64(micros))).Abs()
 	}
 	return state, nil
+}
+
+// polled are the units that are asked about many times a second before they start.
+var polled = []string{plan.EtcdUnit, plan.APIServerUnit, plan.ControllerManagerUnit, plan.SchedulerUnit}
+
+// subState asks for a polled unit by listing it. Asking for a property has systemd read a stopped
+// unit's files, announce it and drop it again, but unlike a list it also knows a unit by an alias.
+func subState(ctx context.Context, conn *dbus.Conn, unit string) (string, error) {
+	if slices.Contains(polled, unit) {
+		loaded, err := conn.ListUnitsByPatternsContext(ctx, []string{}, []string{unit})
+		if len(loaded) == 0 {
+			return "dead", err
+		}
+		return loaded[0].SubState, err
+	}
+	property, err := conn.GetUnitPropertyContext(ctx, unit, "SubState")
+	if err != nil {
+		return "", err
+	}
+	name, _ := property.Value.Value().(string)
+	return name, nil
 }
 
 // Start starts a unit unless it is wanted already. It does not wait.

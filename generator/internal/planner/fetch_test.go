@@ -23,7 +23,7 @@ const binary = "the real firstboot"
 
 var digest = fmt.Sprintf("%x", sha256.Sum256([]byte(binary)))
 
-// machine runs the fetch script in a folder, with only one of curl and wget on its PATH.
+// machine runs the fetch script in a folder, with only curl and sha256sum or only wget and openssl on its PATH.
 type machine struct {
 	t   *testing.T
 	dir string
@@ -33,7 +33,8 @@ func newMachine(t *testing.T, downloader string) machine {
 	m := machine{t, filepath.Join(t.TempDir(), "a b")}
 	m.write("cache/.keep", "")
 	m.write("path/.keep", "")
-	for _, name := range []string{downloader, "cat", "chmod", "cp", "cut", "grep", "mkdir", "mv", "rm", "sha256sum", "sleep", "sync", "tail", "tr"} {
+	hasher := map[string]string{"curl": "sha256sum", "wget": "openssl"}[downloader]
+	for _, name := range []string{downloader, hasher, "cat", "chmod", "cp", "cut", "grep", "mkdir", "mv", "rm", "sleep", "sync", "tail", "tr"} {
 		program, err := exec.LookPath(name)
 		if err != nil {
 			t.Skip(name, "is not installed")

@@ -2,8 +2,9 @@
 # Obtains firstboot or a detached plan, and tries until it has. The settings come from fetch.env.
 set -u
 
+# Every boot waits for this, and openssl is several times faster.
 matches() {
-  [ -f "$1" ] && [ "$(sha256sum <"$1" | cut -c1-64)" = "$REKINDLE_DIGEST" ]
+  [ -f "$1" ] && [ "$({ openssl dgst -sha256 -r <"$1" 2>/dev/null || sha256sum <"$1"; } | cut -c1-64)" = "$REKINDLE_DIGEST" ]
 }
 
 if [ -x "$REKINDLE_TARGET" ] && matches "$REKINDLE_TARGET"; then
