@@ -97,6 +97,7 @@ func Run(ctx context.Context) error {
 	if a.plan.Node.Has(pki.ControlPlane) {
 		cp := newControlPlane(ctx, a)
 		a.keeper, a.leave = newKeeper(a, cp), cp.leave
+		cp.followers = api.Followers
 		api.View, api.Reach, api.Clones = &cp.view, cp.reach, &cp.clones
 		all, jobs = slices.Concat(all, cp.steps(), worker.steps(), []steps.Step{cp.manifestsStep()}), append(jobs, cp.jobs()...)
 	} else {

@@ -40,8 +40,11 @@ type controlPlane struct {
 	readyz  func(context.Context) error
 	backend live.Value[backend]
 	// serving is the state of the node's own API server.
-	serving  live.Value[serving]
-	failures int
+	serving   live.Value[serving]
+	failures  int
+	headStart headStart
+	// followers counts the nodes that follow its view.
+	followers func() int
 	// resting is true while the API server is restarted for a certificate.
 	resting atomic.Bool
 	// answered is when it last passed its check.
@@ -67,6 +70,7 @@ type session struct {
 
 func newControlPlane(ctx context.Context, a *agent) *controlPlane {
 	c := &controlPlane{agent: a, server: a.plan.Node.Peer().URL(plan.APIServerPort)}
+	c.headStart = headStart{self: a.plan.Node.Peer(), first: a.plan.Cluster.ControlPlanes[0]}
 	c.readyz = units.HTTPProbe(c.server+"/readyz", certs.Pool(a.plan, plan.KubernetesCA))
 	// A firstboot that is started again finds the API server as the last one left it.
 	last, _ := durable.Load[launch](launchPath)
@@ -171,6 +175,9 @@ func (c *controlPlane) keepAPIServer(ctx context.Context) error {
 			return err
 		}
 		if err := c.installer.Need("kube-apiserver"); err != nil {
+			return err
+		}
+		if err := c.headStart.wait(time.Now(), c.follower.Picture.Get(), c.followers(), c.board.Done(nodeapi.StepReady)); err != nil {
 			return err
 		}
 		env := plan.EtcdServersVariable + "=" + strings.Join(registry.Endpoints(b.servers), ",") + "\n"

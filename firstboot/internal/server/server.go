@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/approver"
@@ -45,6 +46,8 @@ type Server struct {
 	Clones *approver.Clones
 	// Uploads too.
 	Uploads *rollout.Uploads
+
+	followers atomic.Int64
 }
 
 // caller is who made a request.
