@@ -51,7 +51,7 @@ func TestApproval(t *testing.T) {
 	c := scenario.StartBaked(t, `nodes: [{name: cp-1, roles: [control-plane], address: 192.0.2.11/24}]`)
 	c.Must(c.Lab.Command(t.Context(), "ip", "route", "add", "local", "10.64.0.0/16", "dev", "lo").Run())
 	var all []*simulated
-	for i := range *rounds * crowd {
+	for i := range *rounds * 2 * crowd {
 		all = append(all, simulate(c, i))
 	}
 	answerCallBacks(c, all)
@@ -59,14 +59,16 @@ func TestApproval(t *testing.T) {
 	admin := csrClient(c, nil)
 	var ours, theirs series
 	for round := range *rounds {
-		nodes := all[round*crowd:][:crowd]
+		// Each crowd is new, so that both pay for its handshakes.
+		nodes, others := all[2*round*crowd:][:crowd], all[(2*round+1)*crowd:][:crowd]
 		ours = append(ours, untilIssued(c, admin, func(ctx context.Context) error {
 			return lab.Each(nodes, func(n *simulated) error {
-				return persist(func() error { _, err := n.api.Create(ctx, n.csr, metav1.CreateOptions{}); return err })
+				_, err := n.file(ctx, n.csr)
+				return err
 			})
 		}))
 		theirs = append(theirs, untilIssued(c, admin, func(ctx context.Context) error {
-			return lab.Each(nodes, func(n *simulated) error { return fileApproved(ctx, admin, n) })
+			return lab.Each(others, func(n *simulated) error { return fileApproved(ctx, admin, n) })
 		}))
 	}
 	compare(fmt.Sprintf("approval, %d nodes", crowd), ours, "controller-manager", theirs)
@@ -157,7 +159,7 @@ func answerCallBacks(c *scenario.Cluster, nodes []*simulated) {
 func fileApproved(ctx context.Context, admin typedcertificatesv1.CertificateSigningRequestInterface, n *simulated) error {
 	csr := n.csr.DeepCopy()
 	csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName
-	csr, err := admin.Create(ctx, csr, metav1.CreateOptions{})
+	csr, err := n.file(ctx, csr)
 	if err != nil {
 		return err
 	}
@@ -166,9 +168,13 @@ func fileApproved(ctx context.Context, admin typedcertificatesv1.CertificateSign
 	return err
 }
 
-// persist tries again as a node does, since a thousand handshakes at once can time out.
-func persist(try func() error) error {
-	return retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, try)
+// file tries again as a node does, since a thousand handshakes at once can time out.
+func (n *simulated) file(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) (filed *certificatesv1.CertificateSigningRequest, err error) {
+	err = retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() (err error) {
+		filed, err = n.api.Create(ctx, csr, metav1.CreateOptions{})
+		return err
+	})
+	return filed, err
 }
 
 // untilIssued returns the seconds from the start of file until the whole crowd has certificates.
@@ -176,7 +182,7 @@ func untilIssued(c *scenario.Cluster, admin typedcertificatesv1.CertificateSigni
 	ctx, cancel := context.WithTimeout(c.T.Context(), scenario.Patience)
 	defer cancel()
 	c.Must(admin.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-	issued, start := map[string]bool{}, time.Now()
+	issued, before, start := map[string]bool{}, spentNow(), time.Now()
 	filed := make(chan error, 1)
 	go func() { filed <- file(ctx) }()
 	// The API server ends a watch that falls behind, and a new one begins with what there is.
@@ -201,6 +207,7 @@ func untilIssued(c *scenario.Cluster, admin typedcertificatesv1.CertificateSigni
 		events.Stop()
 	}
 	seconds := time.Since(start).Seconds()
+	c.Logf("%d certificates took %.1f s, and %s", crowd, seconds, spentNow().since(before))
 	c.Must(<-filed)
 	return seconds
 }

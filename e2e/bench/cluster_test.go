@@ -29,6 +29,8 @@ nodes:
   - {name: w-3, address: 192.0.2.23/24}
 `
 
+const lookEvery = 100 * time.Millisecond
+
 var firstFive = []string{"cp-1", "cp-2", "cp-3", "w-1", "w-2"}
 
 // An installer brings machines into a cluster. Only start is timed.
@@ -41,18 +43,22 @@ type installer interface {
 	start(names ...string)
 	// settle returns when the installer has nothing left to do.
 	settle(names ...string)
+	// explain logs where the time of these machines went, if the installer can tell.
+	explain(names ...string)
 	// clients returns those of cp-1, or an error while there are no credentials yet.
 	clients() (typedcorev1.NodeInterface, *clientv3.Client, error)
 }
 
-type timings struct{ cold, repair, join series }
+// A timing runs from power-on until the common end, and until the installer has nothing left to do.
+type timing struct{ ready, done series }
+
+type timings struct{ cold, repair, join timing }
 
 func TestClusters(t *testing.T) {
 	var ours, theirs timings
 	for range *rounds {
 		t.Run("rekindle", func(t *testing.T) {
-			c := scenario.New(t, nodes)
-			c.Bake()
+			c := scenario.NewBaked(t, nodes)
 			ours.add(c, &rekindle{Cluster: c})
 		})
 		t.Run("kubeadm", func(t *testing.T) {
@@ -63,28 +69,30 @@ func TestClusters(t *testing.T) {
 			return
 		}
 	}
-	if len(ours.cold) == 0 || len(theirs.cold) == 0 {
+	if len(ours.cold.ready) == 0 || len(theirs.cold.ready) == 0 {
 		t.Log("no comparison, since -run left out an installer")
 		return
 	}
-	compare("cold start", ours.cold, "kubeadm", theirs.cold)
-	compare("control-plane repair", ours.repair, "kubeadm", theirs.repair)
-	compare("worker join", ours.join, "kubeadm", theirs.join)
+	compare("cold start", ours.cold.ready, "kubeadm", theirs.cold.ready)
+	compare("control-plane repair", ours.repair.ready, "kubeadm", theirs.repair.ready)
+	compare("worker join", ours.join.ready, "kubeadm", theirs.join.ready)
+	report("joined, by rekindle's own test: %.1f s after a cold start, %.1f s after a repair, %.1f s for a worker",
+		ours.cold.done.median(), ours.repair.done.median(), ours.join.done.median())
 }
 
 func (t *timings) add(c *scenario.Cluster, in installer) {
 	w := &watch{Cluster: c, installer: in, nodes: len(firstFive)}
 	in.image(firstFive...)
-	t.cold = append(t.cold, w.time("cold start", firstFive...))
+	w.time(&t.cold, "cold start", firstFive...)
 
 	c.PowerOff("cp-3")
 	in.cleanUp("cp-3")
 	in.image("cp-3")
-	t.repair = append(t.repair, w.time("control-plane repair", "cp-3"))
+	w.time(&t.repair, "control-plane repair", "cp-3")
 
 	w.nodes++
 	in.image("w-3")
-	t.join = append(t.join, w.time("worker join", "w-3"))
+	w.time(&t.join, "worker join", "w-3")
 }
 
 // A watch holds both installers to the same end: every Node Ready and every etcd member voting.
@@ -97,16 +105,24 @@ type watch struct {
 	members map[string]uint64
 }
 
-func (w *watch) time(what string, names ...string) float64 {
+func (w *watch) time(t *timing, what string, names ...string) {
 	w.T.Helper()
 	// Imaging leaves dirty pages, whose write-back would slow every fsync.
 	syscall.Sync()
-	start := time.Now()
+	before, start := spentNow(), time.Now()
 	w.installer.start(names...)
-	w.Within(10*time.Minute, what, func(ctx context.Context) error { return w.complete(ctx, names) })
+	for tick := time.Tick(lookEvery); ; <-tick {
+		if err := w.complete(w.T.Context(), names); err == nil {
+			break
+		} else if time.Since(start) > scenario.Patience {
+			w.T.Fatalf("%s: %v", what, err)
+		}
+	}
 	seconds := time.Since(start).Seconds()
+	w.Logf("%s took %.1f s, and %s", what, seconds, spentNow().since(before))
 	w.installer.settle(names...)
-	return seconds
+	t.ready, t.done = append(t.ready, seconds), append(t.done, time.Since(start).Seconds())
+	w.installer.explain(names...)
 }
 
 func (w *watch) complete(ctx context.Context, started []string) error {

@@ -1,3 +1,3 @@
-// Package bench measures Rekindle, beside kubeadm and Butane where they do the same job. Its tests
-// are behind the build tag e2e and outside "make test". They compile, and have never been run.
+// Package bench measures Rekindle, beside kubeadm and Butane where they do the same job. The
+// measurements are behind the build tag e2e, and "make bench" runs them.
 package bench

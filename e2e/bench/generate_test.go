@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -69,17 +70,37 @@ nodes:
 	return dir
 }
 
-func run(t *testing.T, dir string, args ...string) *os.ProcessState {
+// run returns the most memory that rekindle held. It watches for that, since the figure that the
+// kernel gives at the end is never less than the size of the parent.
+func run(t *testing.T, dir string, args ...string) (megabytes float64) {
 	checkout, err := parts.Checkout()
 	if err != nil {
 		t.Fatal(err)
 	}
+	var said bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), filepath.Join(checkout, "bin", "rekindle"), args...)
-	cmd.Dir = dir
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("rekindle %v: %v\n%s", args, err, out)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &said, &said
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
 	}
-	return cmd.ProcessState
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for tick := time.Tick(20 * time.Millisecond); ; {
+		select {
+		case err := <-ended:
+			if err != nil {
+				t.Fatalf("rekindle %v: %v\n%s", args, err, &said)
+			}
+			return megabytes
+		case <-tick:
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may just have ended
+			_, peak, _ := strings.Cut(string(status), "VmHWM:")
+			var kilobytes float64
+			if _, err := fmt.Sscan(peak, &kilobytes); err == nil {
+				megabytes = kilobytes * 1024 / 1e6
+			}
+		}
+	}
 }
 
 func (c *cost) add(t *testing.T, dir string) {
@@ -88,8 +109,8 @@ func (c *cost) add(t *testing.T, dir string) {
 	}
 	syscall.Sync()
 	start := time.Now()
-	usage, _ := run(t, dir, "generate").SysUsage().(*syscall.Rusage)
-	c.seconds, c.megabytes = append(c.seconds, time.Since(start).Seconds()), append(c.megabytes, float64(usage.Maxrss)*1024/1e6)
+	megabytes := run(t, dir, "generate")
+	c.seconds, c.megabytes = append(c.seconds, time.Since(start).Seconds()), append(c.megabytes, megabytes)
 }
 
 // butane times the library alone on one core, with the sources in memory and its compression off.

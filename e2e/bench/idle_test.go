@@ -55,14 +55,19 @@ func TestIdle(t *testing.T) {
 		memory.median(), cpu.median(), before.requests-first.requests, float64(*rounds)*idleFor.Seconds(), memory.spread(), cpu.spread())
 }
 
-// usageOf counts the pages that the two processes share twice, and the programs that they ran too.
+// usageOf counts the processor time of the programs that the two have run, too. Both map one file,
+// whose pages are in memory once, so together they hold no more of it than its size.
 func usageOf(c *scenario.Cluster) (u usage) {
+	var mapped, size float64
 	for _, unit := range []string{plan.FirstbootUnit, plan.BalancerUnit} {
-		var ticks, kilobytes float64
-		_, err := fmt.Sscan(c.Exec("w-1", `cd /proc/$(systemctl show -P MainPID `+unit+`); awk '{print $14+$15+$16+$17}' stat; awk '/^VmRSS/ {print $2}' status`), &ticks, &kilobytes)
+		var ticks, own, ofFile float64
+		_, err := fmt.Sscan(c.Exec("w-1", `cd /proc/$(systemctl show -P MainPID `+unit+`)
+			awk '{print $14+$15+$16+$17}' stat; awk '/^Rss(Anon|File)/ {print $2*1024}' status; stat -Lc %s exe`), &ticks, &own, &ofFile, &size)
 		c.Must(err)
-		u.cpuSeconds, u.megabytes = u.cpuSeconds+ticks/100, u.megabytes+kilobytes*1024/1e6
+		c.Logf("%s holds %.1f MB of its own and %.1f MB of its file", unit, own/1e6, ofFile/1e6)
+		u.cpuSeconds, u.megabytes, mapped = u.cpuSeconds+ticks/ticksPerSecond, u.megabytes+own/1e6, mapped+ofFile
 	}
+	u.megabytes += min(mapped, size) / 1e6
 	for line := range strings.Lines(c.Exec("cp-1", "cat /var/log/api.log")) {
 		ours := strings.Contains(line, `"userAgent":"rekindle-firstboot`) || strings.Contains(line, `"userAgent":"Go-http-client`)
 		if ours && strings.Contains(line, `"sourceIPs":["192.0.2.21"]`) {

@@ -40,6 +40,8 @@ var kubeadmPaths = map[string]string{
 	"cni.conflist":       "/etc/cni/net.d/10-pods.conflist",
 	"eth0.network":       "/etc/systemd/network/10-eth0.network",
 	"kubeadm.yaml":       "/etc/kubeadm.yaml",
+	"hostname":           "/etc/hostname",
+	"hosts":              "/etc/hosts", // the lab has no DNS, and each look-up would time out
 }
 
 // started waits for what kubeadm needs of a machine that has just been powered on.
@@ -166,6 +168,8 @@ func (k *kubeadm) settle(...string) {
 	k.running.Wait()
 	k.check()
 }
+
+func (*kubeadm) explain(...string) {}
 
 func (k *kubeadm) clients() (typedcorev1.NodeInterface, *clientv3.Client, error) {
 	if k.check(); k.api != nil {

@@ -3,6 +3,9 @@
 package bench
 
 import (
+	"slices"
+	"strings"
+
 	clientv3 "go.etcd.io/etcd/client/v3"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -26,9 +29,14 @@ func (*rekindle) cleanUp(string) {}
 
 func (r *rekindle) start(names ...string) { r.Boot(names...) }
 
-func (r *rekindle) settle(names ...string) {
-	r.Joined(names...)
-	r.T.Log("\n" + r.Rekindle("status", "--timeline"))
+func (r *rekindle) settle(names ...string) { r.Joined(names...) }
+
+func (r *rekindle) explain(names ...string) {
+	for timeline := range strings.SplitSeq(r.Rekindle("status", "--timeline"), "\n\n") {
+		if name, _, _ := strings.Cut(timeline, ":"); slices.Contains(names, name) {
+			r.T.Log("\n" + timeline)
+		}
+	}
 }
 
 func (r *rekindle) clients() (typedcorev1.NodeInterface, *clientv3.Client, error) {

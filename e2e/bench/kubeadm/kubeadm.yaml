@@ -36,3 +36,4 @@ nodeRegistration:
   name: {{.Name}}
   imagePullPolicy: Never
   ignorePreflightErrors: [all]
+  kubeletExtraArgs: [{name: node-ip, value: {{.Address}}}]
