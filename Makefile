@@ -6,7 +6,7 @@ ARCHES ?= amd64 arm64
 TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 # Where "make install" puts it, under DESTDIR if that is set.
 PREFIX ?= /usr/local
-# The scenarios that "make e2e" or "make e2e-vm" runs, as a regular expression.
+# The scenarios that "make e2e", "make e2e-vm" or "make bench" runs, as a regular expression.
 RUN ?= .
 
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w'
@@ -19,7 +19,7 @@ PURE    := /(generator|profiles|internal/importer|internal/apply)(/|$$)
 # Make would expand the dollar signs of a regular expression.
 export SCENARIOS := $(value RUN)
 
-.PHONY: build share install dist test lint unit e2e e2e-vm simulate demo demo-down
+.PHONY: build share install dist test lint unit e2e e2e-vm bench keep-release simulate demo demo-down
 .NOTPARALLEL:
 
 build:
@@ -77,6 +77,12 @@ e2e: build
 
 e2e-vm: build
 	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e
+
+bench: build
+	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e/bench
+
+keep-release: build
+	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 ./e2e/keep -name '$(NAME)'
 
 simulate:
 	REKINDLE_SCHEDULES=100000 go test -count 1 -timeout 120m -v -run TestSimulation ./firstboot/internal/membership/...

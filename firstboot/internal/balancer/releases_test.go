@@ -1,0 +1,12 @@
+package balancer
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, BackendsPath, durable.Load[Backends])
+}

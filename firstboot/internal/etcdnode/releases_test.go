@@ -1,0 +1,14 @@
+package etcdnode
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, statePath(disk{plan.EtcdDir}.current()), durable.Load[membership.Stored])
+}

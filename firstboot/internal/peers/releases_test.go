@@ -1,0 +1,13 @@
+package peers
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, plan.StateDir+"/tombstones.json", durable.Load[map[string]plan.Signed[plan.Tombstone]])
+}
