@@ -177,7 +177,7 @@ func (c *controlPlane) keepAPIServer(ctx context.Context) error {
 		if err := c.installer.Need("kube-apiserver"); err != nil {
 			return err
 		}
-		if err := c.headStart.wait(time.Now(), c.follower.Picture.Get(), c.followers(), c.board.Done(nodeapi.StepReady)); err != nil {
+		if err := c.headStart.wait(time.Now(), c.follower.Picture.Get(), c.followers(), c.nodeIsUp()); err != nil {
 			return err
 		}
 		env := plan.EtcdServersVariable + "=" + strings.Join(registry.Endpoints(b.servers), ",") + "\n"
@@ -188,6 +188,11 @@ func (c *controlPlane) keepAPIServer(ctx context.Context) error {
 		c.serving.Set(serving{launch: next})
 	}
 	return c.units.Keep(ctx, plan.APIServerUnit, c.readyz)
+}
+
+// nodeIsUp does not wait for a pod network of the user's own, which may come much later.
+func (c *controlPlane) nodeIsUp() bool {
+	return c.board.Done(nodeapi.StepReady) || !c.plan.Cluster.BuiltinNetwork && c.board.Done(nodeapi.StepKubelet)
 }
 
 // publish keeps the view that every node's balancer follows.

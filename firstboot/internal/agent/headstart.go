@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,16 +28,16 @@ type headStart struct {
 }
 
 // wait is called while this node's API server could start, and returns nil once it should.
-func (h *headStart) wait(now time.Time, picture follow.Picture, nodes int, nodeReady bool) error {
+func (h *headStart) wait(now time.Time, picture follow.Picture, nodes int, nodeIsUp bool) error {
 	// A node remembers a cluster from the moment that it has seen one of its API servers ready.
 	if !h.decided && h.self != h.first && picture.Lineage.Cluster == "" {
 		h.ends = now.Add(longestHeadStart)
 	}
 	h.decided = true
 	answers := slices.ContainsFunc(picture.Sources, func(s follow.Source) bool { return s.Peer == h.first && s.Error == "" })
-	if !answers || nodes > mostForOne || nodeReady || !now.Before(h.ends) {
+	if !answers || nodes > mostForOne || nodeIsUp || !now.Before(h.ends) {
 		h.ends = time.Time{}
 		return nil
 	}
-	return steps.Wait("the API server of "+h.first.Name+" to bring up the new cluster", nil, "")
+	return steps.Wait(fmt.Sprintf("the end of the head start of %s, which lasts %s at most", h.first.Name, longestHeadStart), nil, "")
 }

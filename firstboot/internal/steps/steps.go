@@ -83,7 +83,7 @@ func (b *Board) Keep(ctx context.Context, step Step) {
 	}
 	failingSince := time.Now()
 	b.begin(step.Name, failingSince)
-	for {
+	for booting := true; ; {
 		var wake <-chan struct{}
 		if step.Wake != nil {
 			wake = step.Wake.Next()
@@ -95,9 +95,11 @@ func (b *Board) Keep(ctx context.Context, step Step) {
 		b.record(step, err)
 		pause := step.Every
 		if err != nil {
-			// Most waits are for a program that has just been started, and are over in a moment.
-			failing := time.Since(failingSince)
-			pause = min(firstRetry+failing/4, live.Backoff(failing, time.Second))
+			pause = live.Backoff(time.Since(failingSince), time.Second)
+		}
+		// In a boot, most waits are for a program that has just been started, and are over in a moment.
+		if booting = booting && err != nil; booting {
+			pause = min(pause, live.Jitter(firstRetry+time.Since(failingSince)/4))
 		}
 		if !live.Pause(ctx, pause, wake) {
 			return
