@@ -8,6 +8,8 @@ TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 PREFIX ?= /usr/local
 # The scenarios that "make e2e", "make e2e-vm" or "make bench" runs, as a regular expression.
 RUN ?= .
+# For "make bench", such as -rounds 5.
+FLAGS ?=
 
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w'
 # Without gRPC's trace pages the linker can drop unused methods, a quarter of firstboot.
@@ -79,7 +81,7 @@ e2e-vm: build
 	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e
 
 bench: build
-	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e/bench
+	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e/bench $(FLAGS)
 
 keep-release: build
 	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 ./e2e/keep -name '$(NAME)'

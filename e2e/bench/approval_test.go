@@ -24,6 +24,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcertificatesv1 "k8s.io/client-go/kubernetes/typed/certificates/v1"
 	"k8s.io/client-go/rest"
@@ -72,6 +73,7 @@ func TestApproval(t *testing.T) {
 		}))
 	}
 	compare(fmt.Sprintf("approval, %d nodes", crowd), ours, "controller-manager", theirs)
+	report("approval, certificates a second: rekindle %.0f, controller-manager %.0f", crowd/ours.median(), crowd/theirs.median())
 }
 
 func simulate(c *scenario.Cluster, i int) *simulated {
@@ -172,6 +174,9 @@ func fileApproved(ctx context.Context, admin typedcertificatesv1.CertificateSign
 func (n *simulated) file(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) (filed *certificatesv1.CertificateSigningRequest, err error) {
 	err = retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() (err error) {
 		filed, err = n.api.Create(ctx, csr, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			filed, err = n.api.Get(ctx, csr.Name, metav1.GetOptions{})
+		}
 		return err
 	})
 	return filed, err

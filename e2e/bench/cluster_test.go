@@ -3,18 +3,10 @@
 package bench
 
 import (
-	"context"
-	"fmt"
-	"maps"
-	"slices"
-	"syscall"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 )
@@ -29,8 +21,6 @@ nodes:
   - {name: w-3, address: 192.0.2.23/24}
 `
 
-const lookEvery = 100 * time.Millisecond
-
 var firstFive = []string{"cp-1", "cp-2", "cp-3", "w-1", "w-2"}
 
 // An installer brings machines into a cluster. Only start is timed.
@@ -43,14 +33,15 @@ type installer interface {
 	start(names ...string)
 	// settle returns when the installer has nothing left to do.
 	settle(names ...string)
-	// explain logs where the time of these machines went, if the installer can tell.
-	explain(names ...string)
-	// clients returns those of cp-1, or an error while there are no credentials yet.
-	clients() (typedcorev1.NodeInterface, *clientv3.Client, error)
+	// check ends the test if the installer has given up.
+	check()
+	// credentials returns an administrator's, for Kubernetes and etcd, or an error while there are none yet.
+	credentials() (rest.TLSClientConfig, *clientv3.Client, error)
 }
 
-// A timing runs from power-on until the common end, and until the installer has nothing left to do.
-type timing struct{ ready, done series }
+// A timing runs from power-on until every Node is Ready and every member votes, and on until every
+// API server is ready too.
+type timing struct{ ready, serving series }
 
 type timings struct{ cold, repair, join timing }
 
@@ -59,7 +50,7 @@ func TestClusters(t *testing.T) {
 	for range *rounds {
 		t.Run("rekindle", func(t *testing.T) {
 			c := scenario.NewBaked(t, nodes)
-			ours.add(c, &rekindle{Cluster: c})
+			ours.add(c, rekindle{c})
 		})
 		t.Run("kubeadm", func(t *testing.T) {
 			c := scenario.New(t, nodes)
@@ -74,10 +65,10 @@ func TestClusters(t *testing.T) {
 		return
 	}
 	compare("cold start", ours.cold.ready, "kubeadm", theirs.cold.ready)
+	compare("cold start, to every API server", ours.cold.serving, "kubeadm", theirs.cold.serving)
 	compare("control-plane repair", ours.repair.ready, "kubeadm", theirs.repair.ready)
+	compare("control-plane repair, to its API server", ours.repair.serving, "kubeadm", theirs.repair.serving)
 	compare("worker join", ours.join.ready, "kubeadm", theirs.join.ready)
-	report("joined, by rekindle's own test: %.1f s after a cold start, %.1f s after a repair, %.1f s for a worker",
-		ours.cold.done.median(), ours.repair.done.median(), ours.join.done.median())
 }
 
 func (t *timings) add(c *scenario.Cluster, in installer) {
@@ -93,77 +84,4 @@ func (t *timings) add(c *scenario.Cluster, in installer) {
 	w.nodes++
 	in.image("w-3")
 	w.time(&t.join, "worker join", "w-3")
-}
-
-// A watch holds both installers to the same end: every Node Ready and every etcd member voting.
-type watch struct {
-	*scenario.Cluster
-	installer installer
-	nodes     int
-	// boots and members tell a reimaged machine from what its earlier self left behind.
-	boots   map[string]string
-	members map[string]uint64
-}
-
-func (w *watch) time(t *timing, what string, names ...string) {
-	w.T.Helper()
-	// Imaging leaves dirty pages, whose write-back would slow every fsync.
-	syscall.Sync()
-	before, start := spentNow(), time.Now()
-	w.installer.start(names...)
-	for tick := time.Tick(lookEvery); ; <-tick {
-		if err := w.complete(w.T.Context(), names); err == nil {
-			break
-		} else if time.Since(start) > scenario.Patience {
-			w.T.Fatalf("%s: %v", what, err)
-		}
-	}
-	seconds := time.Since(start).Seconds()
-	w.Logf("%s took %.1f s, and %s", what, seconds, spentNow().since(before))
-	w.installer.settle(names...)
-	t.ready, t.done = append(t.ready, seconds), append(t.done, time.Since(start).Seconds())
-	w.installer.explain(names...)
-}
-
-func (w *watch) complete(ctx context.Context, started []string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	api, etcd, err := w.installer.clients()
-	if err != nil {
-		return err
-	}
-	list, err := api.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	boots := map[string]string{}
-	for _, node := range list.Items {
-		boot := node.Status.NodeInfo.BootID
-		stale := slices.Contains(started, node.Name) && boot == w.boots[node.Name]
-		if !stale && slices.ContainsFunc(node.Status.Conditions, isReady) {
-			boots[node.Name] = boot
-		}
-	}
-	if len(boots) < w.nodes {
-		return fmt.Errorf("only %v are Ready", slices.Sorted(maps.Keys(boots)))
-	}
-	answer, err := etcd.MemberList(ctx)
-	if err != nil {
-		return err
-	}
-	members := map[string]uint64{}
-	for _, m := range answer.Members {
-		if stale := slices.Contains(started, m.Name) && m.ID == w.members[m.Name]; !stale && !m.IsLearner && m.Name != "" {
-			members[m.Name] = m.ID
-		}
-	}
-	if len(members) < len(w.ControlPlanes()) {
-		return fmt.Errorf("only %v vote", slices.Sorted(maps.Keys(members)))
-	}
-	w.boots, w.members = boots, members
-	return nil
-}
-
-func isReady(c corev1.NodeCondition) bool {
-	return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 }

@@ -8,7 +8,6 @@ import (
 	"embed"
 	"errors"
 	"flag"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -18,8 +17,6 @@ import (
 	"text/template"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -56,7 +53,6 @@ type kubeadm struct {
 	running sync.WaitGroup
 	mu      sync.Mutex
 	failure error
-	api     typedcorev1.NodeInterface
 	etcd    *clientv3.Client
 }
 
@@ -127,8 +123,9 @@ func (k *kubeadm) cleanUp(name string) {
 		}
 		return err
 	})
-	k.Must(k.api.Delete(k.T.Context(), name, metav1.DeleteOptions{}))
-	k.Exec("cp-1", "/opt/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system delete pods --force --field-selector spec.nodeName="+strconv.Quote(name))
+	const kubectl = "/opt/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf "
+	k.Exec("cp-1", kubectl+"delete node "+strconv.Quote(name))
+	k.Exec("cp-1", kubectl+"-n kube-system delete pods --force --field-selector spec.nodeName="+strconv.Quote(name))
 }
 
 func (k *kubeadm) start(names ...string) {
@@ -169,26 +166,17 @@ func (k *kubeadm) settle(...string) {
 	k.check()
 }
 
-func (*kubeadm) explain(...string) {}
-
-func (k *kubeadm) clients() (typedcorev1.NodeInterface, *clientv3.Client, error) {
-	if k.check(); k.api != nil {
-		return k.api, k.etcd, nil
-	}
+func (k *kubeadm) credentials() (rest.TLSClientConfig, *clientv3.Client, error) {
 	dir := k.Machine("cp-1").Path("/etc/kubernetes")
 	if _, err := os.Stat(dir + "/scheduler.conf"); err != nil { // which is written last
-		return nil, nil, err
+		return rest.TLSClientConfig{}, nil, err
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", dir+"/super-admin.conf")
 	k.Must(err)
-	config.QPS = -1
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		return k.Lab.Dial(ctx, network, address)
-	}
 	etcdTLS, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
 		CAFile: dir + "/pki/etcd/ca.crt", CertFile: dir + "/pki/etcd/healthcheck-client.crt", KeyFile: dir + "/pki/etcd/healthcheck-client.key",
 	}})
 	k.Must(err)
-	k.api, k.etcd = typedcorev1.NewForConfigOrDie(config).Nodes(), k.EtcdWith(etcdTLS, "cp-1")
-	return k.api, k.etcd, nil
+	k.etcd = k.EtcdWith(etcdTLS, "cp-1")
+	return config.TLSClientConfig, k.etcd, nil
 }

@@ -7,31 +7,27 @@ import (
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 )
 
-type rekindle struct {
-	*scenario.Cluster
-	api  typedcorev1.NodeInterface
-	etcd *clientv3.Client
-}
+type rekindle struct{ *scenario.Cluster }
 
-func (r *rekindle) image(names ...string) {
+func (r rekindle) image(names ...string) {
 	r.Wipe(names...)
-	if r.api == nil {
-		r.api, r.etcd = r.Kube("cp-1").Core.Nodes(), r.Etcd("cp-1")
-	}
+	r.Kubeconfig() // so that it is not made on the clock
 }
 
-func (*rekindle) cleanUp(string) {}
+func (rekindle) cleanUp(string) {}
 
-func (r *rekindle) start(names ...string) { r.Boot(names...) }
+func (r rekindle) start(names ...string) { r.Boot(names...) }
 
-func (r *rekindle) settle(names ...string) { r.Joined(names...) }
+func (rekindle) check() {}
 
-func (r *rekindle) explain(names ...string) {
+func (r rekindle) settle(names ...string) {
+	r.Joined(names...)
 	for timeline := range strings.SplitSeq(r.Rekindle("status", "--timeline"), "\n\n") {
 		if name, _, _ := strings.Cut(timeline, ":"); slices.Contains(names, name) {
 			r.T.Log("\n" + timeline)
@@ -39,6 +35,8 @@ func (r *rekindle) explain(names ...string) {
 	}
 }
 
-func (r *rekindle) clients() (typedcorev1.NodeInterface, *clientv3.Client, error) {
-	return r.api, r.etcd, nil
+func (r rekindle) credentials() (rest.TLSClientConfig, *clientv3.Client, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", r.Kubeconfig())
+	r.Must(err)
+	return config.TLSClientConfig, r.Etcd("cp-1"), nil
 }
