@@ -10,8 +10,12 @@
 package releases
 
 import (
+	"bytes"
+	"compress/gzip"
 	"embed"
 	"encoding/json"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,7 +36,7 @@ func Each(t *testing.T, test func(t *testing.T, dir string)) {
 	}
 	for _, release := range all {
 		t.Run(release.Name(), func(t *testing.T) {
-			dir := t.TempDir()
+			dir := filepath.Join(t.TempDir(), release.Name())
 			folder, err := fs.Sub(kept, "testdata/"+release.Name())
 			if err == nil {
 				err = os.CopyFS(dir, folder)
@@ -45,44 +49,60 @@ func Each(t *testing.T, test func(t *testing.T, dir string)) {
 	}
 }
 
-// OnDisks runs a subtest on each file that a pattern matches on any node of any release, and fails
-// if there is none.
-func OnDisks(t *testing.T, pattern string, test func(t *testing.T, path string)) {
+// A Release is the commit that built it.
+type Release string
+
+// The releases that brought new kinds of state.
+const (
+	First    Release = "58d2004"
+	Rollouts Release = "e612c67"
+)
+
+// State checks that load opens the state files that a pattern matches, on any node of any release,
+// and loses nothing of them. The release that brought them must have one, so that a file cannot be
+// renamed unnoticed.
+func State[T any](t *testing.T, since Release, pattern string, load func(path string) (T, error)) {
 	t.Helper()
-	found := false
 	Each(t, func(t *testing.T, dir string) {
 		paths, err := filepath.Glob(filepath.Join(dir, "disks", "*", pattern))
-		if err != nil {
-			t.Fatal(err)
+		if err != nil || len(paths) == 0 && Release(filepath.Base(dir)) == since {
+			t.Fatalf("no node has %s (%v)", pattern, err)
 		}
 		for _, path := range paths {
-			found = true
-			t.Run(path[len(dir)+1:], func(t *testing.T) { test(t, path) })
+			t.Run(path[len(dir)+1:], func(t *testing.T) { opensWhole(t, path, load) })
 		}
 	})
-	if !found {
-		t.Errorf("no release has %s", pattern)
-	}
 }
 
-// State checks that load opens the state files that a pattern matches, and loses nothing of them.
-func State[T any](t *testing.T, pattern string, load func(path string) (T, error)) {
+func opensWhole[T any](t *testing.T, path string, load func(path string) (T, error)) {
+	var file struct{ State json.RawMessage }
+	if err := json.Unmarshal(Read(t, path), &file); err != nil {
+		t.Fatal(err)
+	}
+	state, err := load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	again, err := json.Marshal(state)
+	if err != nil {
+		t.Fatal(err)
+	}
+	Whole(t, file.State, again)
+}
+
+// Snapshot unpacks a release's snapshot, and returns its path.
+func Snapshot(t *testing.T, dir string) string {
 	t.Helper()
-	OnDisks(t, pattern, func(t *testing.T, path string) {
-		var file struct{ State json.RawMessage }
-		if err := json.Unmarshal(Read(t, path), &file); err != nil {
-			t.Fatal(err)
-		}
-		state, err := load(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		again, err := json.Marshal(state)
-		if err != nil {
-			t.Fatal(err)
-		}
-		Whole(t, file.State, again)
-	})
+	unpacked, err := gzip.NewReader(bytes.NewReader(Read(t, dir, "snapshot.gz")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := io.ReadAll(unpacked)
+	path := filepath.Join(dir, "snapshot.db")
+	if err := errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // Read returns a file's content.

@@ -2,10 +2,7 @@ package releases
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -53,8 +50,7 @@ func TestSecretsGiveTheSameCluster(t *testing.T) {
 	Each(t, func(t *testing.T, dir string) {
 		w := open(t, dir)
 		before := w.Lock
-		in := generator.Inputs{Firstboot: func(string) ([]byte, error) { return []byte("a later firstboot"), nil }}
-		if _, err := w.Generate(filepath.Join(dir, "operator", workspace.OutputName), in); err != nil {
+		if _, err := w.Generate(filepath.Join(dir, "operator", workspace.OutputName), later); err != nil {
 			t.Fatal(err)
 		}
 		after := open(t, dir).Lock
@@ -122,24 +118,7 @@ func TestPlans(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	Each(t, func(t *testing.T, dir string) {
-		packed, err := os.Open(filepath.Join(dir, "snapshot.gz"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer packed.Close()
-		unpacked, err := gzip.NewReader(packed)
-		if err != nil {
-			t.Fatal(err)
-		}
-		data, err := io.ReadAll(unpacked)
-		if err != nil {
-			t.Fatal(err)
-		}
-		path := filepath.Join(dir, "snapshot.db")
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		info, err := snapshot.Inspect(path)
+		info, err := snapshot.Inspect(Snapshot(t, dir))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,5 +8,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, launchPath, durable.Load[launch])
+	releases.State(t, releases.First, launchPath, durable.Load[launch])
 }

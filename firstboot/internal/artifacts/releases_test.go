@@ -9,5 +9,6 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, plan.ReceiptsDir+"/*.json", durable.Load[receipt])
+	releases.State(t, releases.First, plan.ReceiptsDir+"/*.json", durable.Load[receipt])
+	releases.State(t, releases.Rollouts, plan.ReceiptsDir+"/"+shelfDir+"/*.json", durable.Load[receipt])
 }

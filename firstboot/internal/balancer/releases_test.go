@@ -8,5 +8,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, BackendsPath, durable.Load[Backends])
+	releases.State(t, releases.First, BackendsPath, durable.Load[Backends])
 }

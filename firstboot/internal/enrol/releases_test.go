@@ -8,5 +8,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, statePath, durable.Load[enrolment])
+	releases.State(t, releases.First, statePath, durable.Load[enrolment])
 }

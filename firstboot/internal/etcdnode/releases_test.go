@@ -10,5 +10,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, statePath(disk{plan.EtcdDir}.current()), durable.Load[membership.Stored])
+	releases.State(t, releases.First, statePath(disk{plan.EtcdDir}.current()), durable.Load[membership.Stored])
 }

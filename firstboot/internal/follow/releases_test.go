@@ -8,5 +8,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, memoryPath, durable.Load[Memory])
+	releases.State(t, releases.First, memoryPath, durable.Load[Memory])
 }

@@ -9,5 +9,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, plan.StateDir+"/tombstones.json", durable.Load[map[string]plan.Signed[plan.Tombstone]])
+	releases.State(t, releases.First, plan.StateDir+"/tombstones.json", durable.Load[map[string]plan.Signed[plan.Tombstone]])
 }

@@ -52,23 +52,36 @@ var (
 )
 
 func newCluster(t *testing.T) *cluster {
+	c := &cluster{t: t, root: must(must(pki.NewSecrets("demo", time.Now())).Root()), machines: map[string]*machine{}}
+	c.store = &Store{Etcd: startEtcd(t, ""), Trust: c.root.Trust, Secret: []byte("the etcd CA's key")}
+	return c
+}
+
+// startEtcd restores a snapshot first, if one is named.
+func startEtcd(t *testing.T, snapshot string) *clientv3.Client {
 	bin := os.Getenv("REKINDLE_ETCD_BIN")
 	if bin == "" {
 		t.Skip("REKINDLE_ETCD_BIN is not set")
 	}
 	t.Chdir(t.TempDir()) // a socket's path must be short
-	etcd := exec.CommandContext(t.Context(), filepath.Join(bin, "etcd"), "--data-dir=data", "--unsafe-no-fsync",
-		"--listen-client-urls=unix://client:0", "--advertise-client-urls=unix://client:0",
-		"--listen-peer-urls=unix://peer:0", "--initial-advertise-peer-urls=unix://peer:0", "--initial-cluster=default=unix://peer:0")
+	command := func(program string, args ...string) *exec.Cmd {
+		return exec.CommandContext(t.Context(), filepath.Join(bin, program),
+			append(args, "--data-dir=data", "--initial-advertise-peer-urls=unix://peer:0", "--initial-cluster=default=unix://peer:0")...)
+	}
+	if snapshot != "" {
+		if said, err := command("etcdutl", "snapshot", "restore", snapshot).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, said)
+		}
+	}
+	etcd := command("etcd", "--unsafe-no-fsync", "--listen-client-urls=unix://client:0", "--advertise-client-urls=unix://client:0", "--listen-peer-urls=unix://peer:0")
 	if err := etcd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = etcd.Wait() })
-	c := &cluster{t: t, root: must(must(pki.NewSecrets("demo", time.Now())).Root()), machines: map[string]*machine{}}
-	c.store = &Store{Etcd: must(registry.Dial(nil, "unix://client:0")), Trust: c.root.Trust, Secret: []byte("the etcd CA's key")}
-	t.Cleanup(func() { _ = c.store.Etcd.Close() })
-	must(c.store.Etcd.Get(t.Context(), "up")) // it waits for etcd
-	return c
+	client := must(registry.Dial(nil, "unix://client:0"))
+	t.Cleanup(func() { _ = client.Close() })
+	must(client.Get(t.Context(), "up")) // it waits for etcd
+	return client
 }
 
 func (c *cluster) seal(name string, serial int, content string) []byte {
