@@ -45,25 +45,33 @@ type timing struct{ ready, serving series }
 
 type timings struct{ cold, repair, join timing }
 
+// kubeadm's control planes get in each other's way when they join together, so each round tries that
+// and one after the other. The cold start is compared with the quicker way.
 func TestClusters(t *testing.T) {
 	var ours, theirs timings
+	cold := map[bool]*timing{false: {}, true: {}}
 	for range *rounds {
-		t.Run("rekindle", func(t *testing.T) {
-			c := scenario.NewBaked(t, nodes)
-			ours.add(c, rekindle{c})
-		})
-		t.Run("kubeadm", func(t *testing.T) {
-			c := scenario.New(t, nodes)
-			theirs.add(c, &kubeadm{Cluster: c})
-		})
-		if t.Failed() {
-			return
+		for _, inTurn := range []bool{false, true} {
+			t.Run("rekindle", func(t *testing.T) {
+				c := scenario.NewBaked(t, nodes)
+				ours.add(c, rekindle{c}, &ours.cold)
+			})
+			t.Run("kubeadm", func(t *testing.T) {
+				c := scenario.New(t, nodes)
+				theirs.add(c, &kubeadm{Cluster: c, inTurn: inTurn}, cold[inTurn])
+			})
+			if t.Failed() {
+				return
+			}
 		}
 	}
-	if len(ours.cold.ready) == 0 || len(theirs.cold.ready) == 0 {
+	if len(ours.join.ready) == 0 || len(theirs.join.ready) == 0 {
 		t.Log("no comparison, since -run left out an installer")
 		return
 	}
+	together, inTurn := cold[false].ready.median(), cold[true].ready.median()
+	theirs.cold = *cold[inTurn < together]
+	defer report("kubeadm's cold start: %.1f s with its control planes joining together, %.1f s in turn", together, inTurn)
 	compare("cold start", ours.cold.ready, "kubeadm", theirs.cold.ready)
 	compare("cold start, to every API server", ours.cold.serving, "kubeadm", theirs.cold.serving)
 	compare("control-plane repair", ours.repair.ready, "kubeadm", theirs.repair.ready)
@@ -71,10 +79,10 @@ func TestClusters(t *testing.T) {
 	compare("worker join", ours.join.ready, "kubeadm", theirs.join.ready)
 }
 
-func (t *timings) add(c *scenario.Cluster, in installer) {
+func (t *timings) add(c *scenario.Cluster, in installer, cold *timing) {
 	w := &watch{Cluster: c, installer: in, nodes: len(firstFive)}
 	in.image(firstFive...)
-	w.time(&t.cold, "cold start", firstFive...)
+	w.time(cold, "cold start", firstFive...)
 
 	c.PowerOff("cp-3")
 	in.cleanUp("cp-3")

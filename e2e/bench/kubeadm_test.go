@@ -7,7 +7,6 @@ import (
 	"context"
 	"embed"
 	"errors"
-	"flag"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -24,8 +23,6 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 )
-
-var inTurn = flag.Bool("in-turn", false, "have kubeadm join its control planes one after the other")
 
 //go:embed kubeadm
 var kubeadmFiles embed.FS
@@ -50,6 +47,8 @@ systemctl start containerd
 // kubeadm runs its commands as an orchestrator with no delay of its own would.
 type kubeadm struct {
 	*scenario.Cluster
+	// inTurn has the control planes join one after the other.
+	inTurn  bool
 	running sync.WaitGroup
 	mu      sync.Mutex
 	failure error
@@ -142,7 +141,7 @@ func (k *kubeadm) start(names ...string) {
 		var turn sync.Mutex
 		if err == nil {
 			err = lab.Each(names, func(name string) error {
-				if *inTurn && k.isControlPlane(name) {
+				if k.inTurn && k.isControlPlane(name) {
 					turn.Lock()
 					defer turn.Unlock()
 				}
