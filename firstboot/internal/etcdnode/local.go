@@ -24,6 +24,9 @@ import (
 // probeTimeout bounds a call to the node's own etcd, whose client port hangs without quorum.
 const probeTimeout = 1500 * time.Millisecond
 
+// learnerTimeout is shorter, since a learner is promoted whether it serves or not.
+const learnerTimeout = 400 * time.Millisecond
+
 // maxAsidesADay keeps a failing disk from being filled with one damaged copy after another.
 const maxAsidesADay = 3
 
@@ -65,17 +68,18 @@ func (w *world) Local(ctx context.Context) membership.Local {
 func (w *world) probe(ctx context.Context) membership.Local {
 	// The metrics port answers without quorum, and refuses at once while etcd is still starting.
 	var local membership.Local
+	timeout := probeTimeout
 	if !w.serving.Load() {
-		var hasLeader bool
 		var err error
-		if local, hasLeader, err = w.scrape(ctx); err != nil {
+		if local, err = w.scrape(ctx); err != nil {
 			return membership.Local{}
-		} else if !hasLeader {
-			local.Error = "its member has no leader"
+		} else if local.Error != "" {
 			return local
+		} else if local.Learner {
+			timeout = learnerTimeout
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := w.read(ctx, &local)
 	w.serving.Store(err == nil)
@@ -115,22 +119,24 @@ func (w *world) read(ctx context.Context, local *membership.Local) error {
 
 var metricsURL = "http://" + netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), plan.EtcdMetricsPort).String() + "/metrics"
 
-func (w *world) scrape(ctx context.Context) (local membership.Local, hasLeader bool, err error) {
+// scrape sets Error if the metrics show that the client port would hang.
+func (w *world) scrape(ctx context.Context) (local membership.Local, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, metricsURL, nil)
 	if err != nil {
-		return local, false, err
+		return local, err
 	}
 	resp, err := w.metrics.Do(req)
 	if err != nil {
-		return local, false, err
+		return local, err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return local, false, fmt.Errorf("etcd's metrics answered %s", resp.Status)
+		return local, fmt.Errorf("etcd's metrics answered %s", resp.Status)
 	}
 	local.Running = true
+	hasLeader, empty := false, false
 	lines := bufio.NewScanner(resp.Body)
 	for lines.Scan() {
 		name, text, _ := strings.Cut(lines.Text(), " ")
@@ -140,13 +146,21 @@ func (w *world) scrape(ctx context.Context) (local membership.Local, hasLeader b
 			local.MemberID, _ = strconv.ParseUint(strings.TrimSuffix(id, `"}`), 16, 64)
 		case name == "etcd_server_has_leader":
 			hasLeader = value == 1
+		case name == "etcd_server_proposals_applied_total":
+			empty = value == 0
 		case name == "etcd_server_is_learner":
 			local.Learner = value == 1
 		case name == "etcd_debugging_mvcc_current_revision":
 			local.Revision = int64(value)
 		}
 	}
-	return local, hasLeader, lines.Err()
+	if !hasLeader {
+		local.Error = "its member has no leader"
+	} else if empty {
+		// It calls itself a learner a moment before it has all of the leader's snapshot.
+		local.Learner, local.Error = false, "its member has yet to get the data from the leader"
+	}
+	return local, lines.Err()
 }
 
 func toMembers(list []*etcdserverpb.Member) []nodeapi.Member {

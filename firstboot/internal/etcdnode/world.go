@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -35,6 +36,8 @@ type world struct {
 	metrics  http.Client
 	// serving is true if the client port answered last time, so that the metrics need no scraping.
 	serving atomic.Bool
+	// restarted is the last learner that Promote has restarted.
+	restarted atomic.Uint64
 }
 
 func (*world) Now() time.Time   { return time.Now() }
@@ -125,7 +128,14 @@ func (w *world) AddLearner(ctx context.Context, via plan.Peer) (id uint64, membe
 	return id, members, err
 }
 
+// Promote first restarts, once, a learner that has its data and does not serve. A new member serves
+// only after it has seen its own announcement applied. If that came within the leader's snapshot, it
+// never sees it, and waits seven seconds before it tries again. A learner is no part of the quorum.
 func (w *world) Promote(ctx context.Context, via plan.Peer, id uint64) error {
+	if !w.serving.Load() && w.restarted.Swap(id) != id {
+		slog.Info("etcd: restarting the learner, which has its data and does not serve yet")
+		return w.Units.Restart(ctx, plan.EtcdUnit)
+	}
 	return w.through(ctx, via, func(ctx context.Context, cluster clientv3.Cluster) error {
 		_, err := cluster.MemberPromote(ctx, id)
 		return err
