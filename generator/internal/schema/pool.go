@@ -35,14 +35,3 @@ func AppliesToPools(name string) bool {
 	_, single := oneMachine[name]
 	return !single
 }
-
-// notInPools lists those keys for the manual.
-func notInPools() []string {
-	var names []string
-	for _, k := range nodeKeys {
-		if pool.child(k.name) == nil {
-			names = append(names, "`"+k.name+"`")
-		}
-	}
-	return names
-}

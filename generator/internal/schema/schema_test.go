@@ -20,11 +20,11 @@ var update = flag.Bool("update", false, "write docs/keys.md")
 func TestTheReferenceIsCurrent(t *testing.T) {
 	const page = "../../../docs/keys.md"
 	if *update {
-		if err := os.WriteFile(page, []byte(Reference()), 0o644); err != nil {
+		if err := os.WriteFile(page, []byte(reference()), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got, err := os.ReadFile(page); err != nil || string(got) != Reference() {
+	if got, err := os.ReadFile(page); err != nil || string(got) != reference() {
 		t.Errorf("docs/keys.md is out of date (%v); run go test ./generator/internal/schema -update", err)
 	}
 }

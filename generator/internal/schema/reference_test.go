@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Reference returns the manual's page of keys, in Markdown.
-func Reference() string {
+// reference returns the manual's page of keys, in Markdown.
+func reference() string {
 	var page strings.Builder
 	page.WriteString("<!-- Made from generator/internal/schema/keys.go by: go test ./generator/internal/schema -update -->\n\n")
 	page.WriteString("# Keys of the cluster file\n\n")
@@ -67,4 +67,15 @@ func (k *key) form() string {
 	case line, text, binary:
 	}
 	return "text"
+}
+
+// notInPools lists those keys for the manual.
+func notInPools() []string {
+	var names []string
+	for _, k := range nodeKeys {
+		if pool.child(k.name) == nil {
+			names = append(names, "`"+k.name+"`")
+		}
+	}
+	return names
 }
