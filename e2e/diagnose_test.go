@@ -134,8 +134,8 @@ func faultsWhileRunning(c *scenario.Cluster) {
 	const kubeletConfig = "/etc/kubernetes/kubelet-config.yaml"
 	etcd := c.Etcd("cp-1")
 	began := time.Now()
-	// The first command keeps the filler off the host's disk.
-	c.Exec("cp-3", `test "$(stat -f -c %T /var/lib/etcd)" = tmpfs; fallocate -l $(($(stat -f -c '%a * %S' /var/lib/etcd))) /var/lib/etcd/filler`)
+	// The first command keeps the filler off the host's disk. Its size is not worked out, since etcd writes meanwhile.
+	c.Exec("cp-3", `test "$(stat -f -c %T /var/lib/etcd)" = tmpfs; cat /dev/zero 2>&1 >/var/lib/etcd/filler | grep 'No space left'`)
 	c.Eventually("the database has had to grow", func(ctx context.Context) error {
 		for i := range 3 {
 			if _, err := etcd.Put(ctx, fmt.Sprint("/ballast/", i), strings.Repeat("x", 1<<20)); err != nil {
