@@ -83,11 +83,7 @@ func opensWhole[T any](t *testing.T, path string, load func(path string) (T, err
 	if err != nil {
 		t.Fatal(err)
 	}
-	again, err := json.Marshal(state)
-	if err != nil {
-		t.Fatal(err)
-	}
-	Whole(t, file.State, again)
+	whole(t, file.State, state)
 }
 
 // Snapshot unpacks a release's snapshot, and returns its path.
@@ -115,9 +111,13 @@ func Read(t *testing.T, path ...string) []byte {
 	return data
 }
 
-// Whole checks that JSON which was opened and written again has every value of the stored JSON.
-func Whole(t *testing.T, stored, again []byte) {
+// whole checks that what was opened, when written again, has every value of the stored JSON.
+func whole[T any](t *testing.T, stored []byte, opened T) {
 	t.Helper()
+	again, err := json.Marshal(opened)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var before, after any
 	if err := json.Unmarshal(stored, &before); err != nil {
 		t.Fatal(err)

@@ -41,7 +41,7 @@ func TestLockFile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		Whole(t, Read(t, dir, "operator", workspace.LockName), again)
+		whole(t, Read(t, dir, "operator", workspace.LockName), json.RawMessage(again))
 	})
 }
 
@@ -91,11 +91,7 @@ func TestIndex(t *testing.T) {
 		if err := json.Unmarshal(stored, &index); err != nil {
 			t.Fatal(err)
 		}
-		again, err := json.Marshal(index)
-		if err != nil {
-			t.Fatal(err)
-		}
-		Whole(t, stored, again)
+		whole(t, stored, index)
 	})
 }
 
@@ -107,11 +103,7 @@ func TestPlans(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			again, err := json.Marshal(p)
-			if err != nil {
-				t.Fatal(err)
-			}
-			Whole(t, envelope.Body, again)
+			whole(t, envelope.Body, p)
 		}
 	})
 }
