@@ -93,7 +93,7 @@ nodes:
 			moved := vip.last().at.Sub(start)
 			c.Within(vipMovesWithin, "the API answers at it", callEndpoint(c, "https://192.0.2.10:6443"))
 			gap := caller.Gap()
-			c.Logf("it moved to %s in %.1f s; the API's longest gap was %s", vip.last().holders, moved.Seconds(), gap)
+			c.Logf("it moved to %s in %.1f s", vip.last().holders, moved.Seconds())
 			// The gap also shows that the neighbours were told: left alone, they take far longer.
 			if moved > vipMovesWithin || gap > vipMovesWithin+2*time.Second {
 				c.T.Errorf("it should move within %s", vipMovesWithin)

@@ -45,8 +45,8 @@ func (c *Cluster) KeepCalling(call Condition) *Caller {
 func (c *Caller) Gap() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gap := max(c.longest, time.Since(c.served)).Round(100 * time.Millisecond)
+	gap := max(c.longest, time.Since(c.served))
 	c.longest = 0
-	c.logf("the longest time without an answer was %s", gap)
+	c.logf("the longest time without an answer was %.1f s", gap.Seconds())
 	return gap
 }
