@@ -4,14 +4,17 @@ package keep
 
 import (
 	"flag"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/arming"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -29,11 +32,14 @@ pools:
 // gather runs in the operator's folder. $1 is the release's folder.
 const gather = `mkdir "$1" "$1/operator" "$1/disks"
 gzip -9n <snapshot.db >"$1/snapshot.gz"
-cp -r --parents cluster.yaml cluster.secrets cluster.lock out/index.json out/nodes out/pools "$1/operator"`
+cp -r --parents cluster.yaml cluster.secrets cluster.lock out/index.json out/nodes out/pools out/armed/*.json \
+	out/artifacts/` + plan.PreloadName + ` "$1/operator"`
 
-// pack writes a tar archive of a node's plan and state files.
-const pack = `cd /; { find ` + plan.StateDir + ` ` + plan.EtcdDir + ` ` + plan.RunDir + ` -name '*.json' 2>/dev/null || true
-ls ` + plan.EnvelopePath + ` ` + plan.RootCAPath + ` ` + plan.IdentityPath + `; } | cut -c2- | tar -cf - -T -`
+// pack writes a tar archive of a node's plans and state files.
+const pack = `cd /; { find ` + plan.StateDir + ` ` + plan.EtcdDir + ` ` + plan.RunDir + ` \
+	-name '*.json' -o -name '*.plan' 2>/dev/null || true
+ls /var/lib/containerd/rekindle-*.json ` + plan.FetchEnvPath + ` ` + plan.EnvelopePath + ` \
+	` + plan.RootCAPath + ` ` + plan.IdentityPath + `; } | cut -c2- | tar -cf - -T -`
 
 func TestKeep(t *testing.T) {
 	checkout, err := parts.Checkout()
@@ -54,6 +60,9 @@ func TestKeep(t *testing.T) {
 	c.Apply(0)
 	c.Generate()
 	c.Rekindle("snapshot", "snapshot.db")
+	armed := arming.New("a disk", time.Now().Add(time.Hour))
+	c.Must(armed.Boot(armed.Target, netip.MustParseAddr("192.0.2.21"), time.Now()))
+	c.Must(arming.In(filepath.Join(c.Site.Dir, "out")).Put("w-1", armed))
 
 	operator := exec.CommandContext(t.Context(), "sh", "-ec", gather, "sh", dir)
 	operator.Dir, operator.Stderr = c.Site.Dir, os.Stderr

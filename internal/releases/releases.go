@@ -4,7 +4,7 @@
 //
 // A release's folder in testdata holds:
 //
-//	operator/     the cluster file, the secrets and lock files, and out/ without artifacts
+//	operator/     the cluster file, the secrets and lock files, and out/ without programs and images
 //	snapshot.gz   a snapshot of the cluster
 //	disks/NODE/   the plan and the state files of a joined node, each under its own path
 package releases
@@ -56,6 +56,8 @@ type Release string
 const (
 	First    Release = "58d2004"
 	Rollouts Release = "e612c67"
+	// Whole is the first of which every kind of stored file was kept.
+	Whole Release = "96550ac"
 )
 
 // State checks that load opens the state files that a pattern matches, on any node of any release,
