@@ -10,7 +10,7 @@ pki:
   certLifetime: 8760h                 # component certificates; nodes renew them
 
 kubernetes:
-  version: 1.34.3                     # also v1.34.3, or 1.34 for Rekindle's choice of patch release
+  version: 1.37.2                     # also v1.37.2, or 1.37 for Rekindle's choice of patch release
   featureGates: {UserNamespacesSupport: true}
   cloudProvider: none                 # external: a cloud controller from `manifests` initialises nodes
   metrics: false                      # true: component metrics are served on the node's address
@@ -50,7 +50,7 @@ registries:
 proxy:
   http: http://proxy.example.com:3128
   https: http://proxy.example.com:3128
-  noProxy: [.example.com]             # only containerd and downloads use the proxy
+  noProxy: [.example.com]             # only containerd, downloads and packages use the proxy
 
 manifests: [manifests/*.yaml]         # files or globs, applied once per content
 
@@ -101,6 +101,11 @@ nodes:
     bond: {mode: 802.3ad, macs: ["52:54:00:00:00:12", "52:54:00:00:01:12"]}
     vlan: 40
     mtu: 1500
+    install: {serial: EXAMPLE0012}
+    image:                              # your own, for a netboot; also kernel and initrd
+      disk:
+        url: https://images.example.com/rocky.qcow2
+        sha256: 5b0c3a1f0d5c4e2b9a8f7e6d5c4b3a2918f7e6d5c4b3a2918f7e6d5c4b3a2918
   - name: etcd-1
     roles: [etcd]
     os: fedora-coreos
@@ -112,6 +117,7 @@ nodes:
     osVersion: "24.04"
     arch: arm64
     address: [192.0.2.21, "2001:db8::21"]   # from DHCP reservations
+    packages: [open-iscsi]
     labels: {example.com/gpu: "true"}
     taints: ["example.com/gpu=true:NoSchedule"]
     disks: [{wwn: "0x5000c500a1b2c3d4", mount: /var/lib/data}]   # likewise
@@ -119,6 +125,6 @@ nodes:
 pools:
   - name: burst                       # clones call themselves burst-<MAC address>
     os: debian
-    osVersion: "12"
+    osVersion: "13"
     ranges: [192.0.2.128/25, "2001:db8::1:0/112"]
     forgetAfter: 1h                   # delete a clone's Node once it has been gone this long

@@ -4,7 +4,7 @@ kind: Cluster
 name: rack
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 artifacts:
   url: http://192.0.2.1:8080/artifacts

@@ -4,7 +4,7 @@ kind: Cluster
 name: virtual
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 api:
   vip: 192.0.2.10

@@ -9,6 +9,15 @@ const (
 	NetworkManager NetworkDaemon = "NetworkManager"
 )
 
+// PackageManager names the program that installs an OS's packages.
+type PackageManager string
+
+// The package managers.
+const (
+	Apt PackageManager = "apt"
+	DNF PackageManager = "dnf"
+)
+
 // File is a text file.
 type File struct {
 	Path, Content string
@@ -39,21 +48,29 @@ type OS struct {
 	// NullLinks are linked to /dev/null, and MaskedUnits masked, to keep the image's own container
 	// runtimes and reboot manager from starting.
 	NullLinks, MaskedUnits []string
-	// InstallNft is a shell command that installs nft, for an OS with images that lack it.
-	InstallNft string
+	// PackageManager is empty if the OS installs no packages.
+	PackageManager PackageManager
+	// HasNft and HasIptables say which of those programs the vendor's images have.
+	HasNft, HasIptables bool
+	// IptablesPackage holds iptables.
+	IptablesPackage string
+	// ModulesPackage, with a kernel's release after it, holds the modules that a node loads.
+	ModulesPackage string
+	// ModulesMissingFrom lists the releases whose images lack that package.
+	ModulesMissingFrom []string
 }
 
 // UsesIgnition reports whether the OS is configured by Ignition rather than cloud-init.
 func (o OS) UsesIgnition() bool { return o.ButaneVariant != "" }
 
-func debianLike(name string) OS {
+func debianLike(name string, hasNft bool, modulesPackage string) OS {
 	return OS{
 		Name: name, BinDir: "/usr/local/bin",
 		// The name sorts before netplan's files.
 		Network: Networkd, NetworkFile: "/etc/systemd/network/09-rekindle.network",
 		TrustDir: "/usr/local/share/ca-certificates", TrustSuffix: ".crt", UpdateTrust: "update-ca-certificates",
-		NoReboots:  []File{{"/etc/apt/apt.conf.d/99rekindle", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"}},
-		InstallNft: "apt-get update -q && apt-get install -qy -o DPkg::Lock::Timeout=300 nftables",
+		NoReboots:      []File{{"/etc/apt/apt.conf.d/99rekindle", "Unattended-Upgrade::Automatic-Reboot \"false\";\n"}},
+		PackageManager: Apt, HasNft: hasNft, HasIptables: true, IptablesPackage: "iptables", ModulesPackage: modulesPackage,
 	}
 }
 
@@ -66,6 +83,7 @@ var systems = []OS{
 		TrustDir: "/etc/ssl/certs", TrustSuffix: ".pem", UpdateTrust: "update-ca-certificates",
 		NoReboots: []File{{"/etc/flatcar/update.conf", "REBOOT_STRATEGY=off\n"}},
 		NullLinks: []string{"/etc/extensions/containerd-flatcar.raw", "/etc/extensions/docker-flatcar.raw"},
+		HasNft:    true, HasIptables: true,
 	},
 	{
 		Name: "fedora-coreos", ButaneVariant: "fcos", ButaneVersion: "1.5.0",
@@ -76,14 +94,16 @@ var systems = []OS{
 		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
 		NoReboots:   []File{{"/etc/zincati/config.d/90-rekindle.toml", "[updates]\nenabled = false\n"}},
 		MaskedUnits: []string{"docker.service", "docker.socket"},
+		HasNft:      true, HasIptables: true,
 	},
-	debianLike("debian"),
-	debianLike("ubuntu"),
+	debianLike("debian", false, "linux-image-"),
+	debianLike("ubuntu", true, "linux-modules-"),
 	{
 		Name: "rocky", BinDir: "/usr/local/bin",
 		Network: NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
 		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
-		InstallNft: "dnf install -qy nftables",
+		PackageManager: DNF, IptablesPackage: "iptables-nft",
+		ModulesPackage: "kernel-modules-extra-", ModulesMissingFrom: []string{"10"},
 	},
 }
 

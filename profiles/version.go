@@ -38,7 +38,7 @@ var numbered = map[string]struct {
 	stable string
 	names  map[string]string
 }{
-	"debian": {"12", map[string]string{"12": "bookworm", "13": "trixie"}},
+	"debian": {"13", map[string]string{"12": "bookworm", "13": "trixie"}},
 	"ubuntu": {"24.04", map[string]string{"22.04": "jammy", "24.04": "noble", "26.04": "resolute"}},
 	"rocky":  {"9", map[string]string{"9": "", "10": ""}},
 }

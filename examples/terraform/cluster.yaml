@@ -4,7 +4,7 @@ kind: Cluster
 name: cloud
 
 kubernetes:
-  version: 1.34.3
+  version: 1.37.2
 
 artifacts:
   url: https://artifacts.example.com/cloud   # where you upload out/artifacts

@@ -7,11 +7,11 @@ kind: Cluster
 name: demo                    # fixed once you have generated
 
 kubernetes:
-  version: "1.34"             # or an exact release, such as 1.34.3
+  version: "1.37"             # or an exact release, such as 1.37.2
   # apiServer:
   #   args: {audit-log-maxage: 30}
 
-# Each machine gets a seed.iso, with its config and firstboot, to attach as a CD. To serve firstboot
+# Each machine gets a seed.iso, with its config and firstboot, to attach as a disk. To serve firstboot
 # instead, say where you serve out/artifacts. Never serve out itself: the configs hold keys.
 # artifacts:
 #   url: http://192.0.2.1:8080

@@ -133,12 +133,12 @@ func (c *Cluster) SetVersion(v *source.Value) {
 			c.Notes = append(c.Notes, "kubernetes.version "+m[1]+" is "+c.version.Comment)
 		}
 	case !v.IsSet():
-		c.version = Ask("the source names no Kubernetes release; write one, such as 1.34")
+		c.version = Ask("the source names no Kubernetes release; write one, such as 1.37")
 	default:
 		if v.Peek() != "" {
 			v.Skip("unreadable as a Kubernetes release")
 		}
-		c.version = Ask("the version at " + v.Pos.String() + " is unreadable; write one, such as 1.34")
+		c.version = Ask("the version at " + v.Pos.String() + " is unreadable; write one, such as 1.37")
 	}
 }
 
