@@ -10,12 +10,17 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/agent"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/balancer"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // Run joins the machine to its cluster and keeps it there, until ctx is done. What it has started
 // goes on running.
 func Run(ctx context.Context) error { return agent.Run(ctx) }
+
+// Consoles returns a writer to the machine's screen and serial ports, but for the one that systemd
+// writes a unit's output to.
+func Consoles() io.Writer { return host.OtherConsoles() }
 
 // Trial watches a new plan, and keeps it or goes back to the last good one.
 func Trial(ctx context.Context) error { return agent.Guard(ctx) }

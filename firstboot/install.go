@@ -2,7 +2,6 @@ package firstboot
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"path/filepath"
 
@@ -19,8 +18,6 @@ type InstallOptions struct {
 	Disk, Seed string
 	// Image is a cloud image's URL or path. Digest is its SHA-256 or SHA-512, which a URL needs.
 	Image, Digest string
-	// PrintDisk, if set, takes the disk's device, and nothing is written.
-	PrintDisk io.Writer
 	// Confirm, if set, is shown the disk. An error leaves it untouched.
 	Confirm func(disk string) error
 	// Progress takes a line for each stage.
@@ -28,29 +25,55 @@ type InstallOptions struct {
 }
 
 // Install replaces what is on a disk with a cloud image and a node's seed. It does not reboot.
-func Install(ctx context.Context, o InstallOptions) (err error) {
-	if o.Progress == nil {
-		o.Progress = io.Discard
-	}
-	in := osinstall.New(o.Progress)
-	in.Confirm, in.Present = o.Confirm, o.From == ""
-	job := plan.Installation{Image: plan.Download{URL: o.Image, Digest: o.Digest}, Seed: plan.Download{URL: o.Seed}}
-	if o.From != "" {
-		job, err = in.Load(ctx, o.From)
-	} else {
-		job.Disk.Path, err = filepath.Abs(o.Disk)
-	}
+func Install(ctx context.Context, o InstallOptions) error {
+	in, job, err := o.open(ctx)
 	if err != nil {
 		return err
 	}
-	if o.PrintDisk == nil {
-		return in.Install(ctx, job)
+	return in.Install(ctx, job)
+}
+
+// FindInstallDisk returns the device that Install would write.
+func FindInstallDisk(ctx context.Context, o InstallOptions) (string, error) {
+	in, job, err := o.open(ctx)
+	if err != nil {
+		return "", err
 	}
-	device, err := in.FindDisk(ctx, job)
-	if err == nil {
-		_, err = fmt.Fprintln(o.PrintDisk, device)
+	return in.FindDisk(ctx, job)
+}
+
+// WipeInstallDisk empties that device for another installer, and returns it. It stops the RAID sets
+// and volumes that lie on it, and no others.
+func WipeInstallDisk(ctx context.Context, o InstallOptions) (string, error) {
+	in, job, err := o.open(ctx)
+	if err != nil {
+		return "", err
 	}
-	return err
+	return in.Wipe(ctx, job)
+}
+
+// AddBootEntry tells UEFI of that device once it is written. Install does that only with From.
+func AddBootEntry(ctx context.Context, o InstallOptions) error {
+	in, job, err := o.open(ctx)
+	if err != nil {
+		return err
+	}
+	return in.AddBootEntry(job)
+}
+
+func (o InstallOptions) open(ctx context.Context) (in *osinstall.Installer, job plan.Installation, err error) {
+	if o.Progress == nil {
+		o.Progress = io.Discard
+	}
+	in = osinstall.New(o.Progress)
+	in.Confirm, in.Present = o.Confirm, o.From == ""
+	if o.From != "" {
+		job, err = in.Load(ctx, o.From)
+		return in, job, err
+	}
+	job = plan.Installation{Image: plan.Download{URL: o.Image, Digest: o.Digest}, Seed: plan.Download{URL: o.Seed}}
+	job.Disk.Path, err = filepath.Abs(o.Disk)
+	return in, job, err
 }
 
 // InstallIfInit installs and reboots if a netbooted kernel has started this program as its init.

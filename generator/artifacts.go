@@ -31,7 +31,10 @@ type Supplies struct {
 }
 
 // System is an OS, named as in a cluster file.
-type System struct{ OS, Version, Arch string }
+type System struct {
+	OS, Version, Arch string
+	Image             Image
+}
 
 // Registry says how to reach an image registry.
 type Registry struct {
@@ -53,7 +56,7 @@ func (c *Cluster) Supplies() (Supplies, error) {
 	}
 	for _, n := range cluster.Machines() {
 		s.TrustedCAs = append(s.TrustedCAs, n.TrustedCAs...)
-		if system := (System{string(n.OS), n.OSVersion, string(n.Arch)}); n.Install.Selector() != nil && !slices.Contains(s.Installs, system) {
+		if system := viewOf(n).System(); n.Install.Selector() != nil && !slices.Contains(s.Installs, system) {
 			s.Installs = append(s.Installs, system)
 		}
 	}

@@ -36,6 +36,8 @@ type Node struct {
 	Platform string   `json:"platform"`
 	// Install is the disk that a netboot writes the OS to, or nil.
 	Install *DiskSelector `json:"install,omitempty"`
+	// Image is zero unless a netboot takes files of the user's own. They are artifacts, by their digests.
+	Image Image `json:"image,omitzero"`
 	// DataDisks are its etcdDisk and disks, which an install never writes.
 	DataDisks []Disk `json:"dataDisks,omitempty"`
 	// Network is nil if the node's config leaves the network alone.
@@ -45,11 +47,22 @@ type Node struct {
 // Network is the link that has a node's addresses: an interface or a bond, or a VLAN on either.
 type Network = plan.Network
 
+// Image is the user's own Disk image, Kernel and Initrd. One that is zero is the distribution's.
+type Image = spec.Image
+
+// ImageFile is one of an Image's files: its URL, which JSON leaves out, and its SHA256 in hex.
+type ImageFile = spec.ImageFile
+
 // Disk is a disk that outlives a reimage, and where it is mounted.
 type Disk = plan.Disk
 
 // DiskSelector names one disk by its Path, Serial or WWN.
 type DiskSelector = plan.DiskSelector
+
+// System returns what a netboot installs on the node.
+func (n Node) System() System {
+	return System{OS: n.OS, Version: n.OSVersion, Arch: n.Arch, Image: n.Image}
+}
 
 // Has reports whether the node has a role.
 func (n Node) Has(role pki.Role) bool { return slices.Contains(n.Roles, role) }
@@ -85,7 +98,7 @@ func (c *Cluster) Endpoint() string {
 func viewOf(n *spec.Node) Node {
 	view := Node{Name: n.Name, Addresses: n.IPs(), OS: string(n.OS), OSVersion: n.OSVersion, Arch: string(n.Arch), MAC: n.MAC.String()}
 	view.MACs, view.Platform, view.Install = n.MACs(), string(n.Platform), n.Install.Selector()
-	view.Network = n.Link()
+	view.Network, view.Image = n.Link(), n.Image
 	view.DataDisks = plan.Machine{EtcdDisk: n.EtcdDisk.Selector()}.DataDisks()
 	for _, d := range n.Disks {
 		view.DataDisks = append(view.DataDisks, d.Disk)

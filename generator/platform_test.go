@@ -149,7 +149,7 @@ func TestTheManualsBondAndDisksGenerate(t *testing.T) {
 
 func TestExamplesOfMachinesGenerateWithoutAWarning(t *testing.T) {
 	for _, name := range []string{"hardware.yaml", "vms.yaml", "terraform/cluster.yaml"} {
-		if findings := generator.Validate("../examples/" + name); len(findings) > 0 {
+		if _, findings := generator.Load("../examples/" + name); len(findings) > 0 {
 			t.Error(findings)
 		}
 		generate(t, example(t, name), generator.Lock{})

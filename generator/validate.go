@@ -1,9 +1,11 @@
 package generator
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/encode"
 	"github.com/rekindle-k8s/rekindle/generator/internal/load"
@@ -31,10 +33,15 @@ func Load(path string) (*Cluster, Findings) {
 	return nil, export(found)
 }
 
-// Validate returns what Load finds.
-func Validate(path string) Findings {
-	_, findings := Load(path)
-	return findings
+// Validate returns what Load finds, and what is out of date on a given day.
+func Validate(path string, today time.Time) Findings {
+	cluster, findings := Load(path)
+	if cluster == nil {
+		return findings
+	}
+	all := append(findings, export(planner.CheckSupport(cluster.file.Cluster, today))...)
+	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return all
 }
 
 // Parse is Load for the text of a cluster file. The path places findings and the files that it names.

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -15,14 +16,24 @@ import (
 )
 
 func main() {
+	logTo(os.Stderr)
+	os.Exit(run())
+}
+
+func logTo(w io.Writer) {
 	// The journal adds the time.
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+	slog.SetDefault(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
 			return slog.Attr{}
 		}
 		return a
 	}})))
-	os.Exit(run())
+}
+
+// runNode shows its waits to whoever stands at the machine.
+func runNode(ctx context.Context) error {
+	logTo(io.MultiWriter(firstboot.Consoles(), os.Stderr))
+	return firstboot.Run(ctx)
 }
 
 func run() int {
@@ -59,7 +70,7 @@ func newRootCommand(ctx context.Context, accepted func()) *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		command("run", "Join the cluster and stay for the standing jobs; systemd runs this", firstboot.Run),
+		command("run", "Join the cluster and stay for the standing jobs; systemd runs this", runNode),
 		command("balancer", "Serve the API on the loopback address; systemd runs this", firstboot.Balance),
 		command("attach-plan", "Decrypt a plan that its config had no room for; systemd runs this", firstboot.AttachPlan),
 		command("trial", "Watch a new plan, and keep it or go back; systemd runs this", firstboot.Trial),

@@ -48,7 +48,7 @@ func TestTheManualsClusterFilesAreValid(t *testing.T) {
 			if !strings.HasPrefix(text, "apiVersion:") {
 				text = layOver(t, string(minimal), text)
 			}
-			if findings := generator.Validate(write("cluster.yaml", text)); findings.HasErrors() {
+			if _, findings := generator.Load(write("cluster.yaml", text)); findings.HasErrors() {
 				t.Errorf("%s:\n%s%v", page.Path, block.Text, findings)
 			}
 		}

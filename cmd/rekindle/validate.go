@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ func newValidateCommand(g *globals) *cobra.Command {
 		Short: "Check the cluster file, offline and without secrets",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings := generator.Validate(g.file)
+			findings := generator.Validate(g.file, time.Now())
 			if asJSON {
 				return reportJSON(cmd, report{Findings: findings})
 			}

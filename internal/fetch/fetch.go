@@ -144,7 +144,7 @@ func (r *run) record(item Item) {
 // stored last, so that `rekindle serve` goes on with the earlier release until all of this one is here.
 func (r *run) system(ctx context.Context, s generator.System) {
 	listings := map[string][]byte{}
-	files, err := netboot.Files(ctx, s.OS, s.Version, s.Arch, func(ctx context.Context, url string) ([]byte, error) {
+	files, err := netboot.Files(ctx, s, func(ctx context.Context, url string) ([]byte, error) {
 		stored, absent := r.store.read(url)
 		text, err := r.small(ctx, r.upstream(url), triesIf(absent != nil))
 		if err != nil && absent == nil {

@@ -15,14 +15,17 @@ import (
 
 // file fetches a file once, however many ask for it.
 func (r *run) file(ctx context.Context, f netboot.File) Item {
+	key, item, obtain := f.URL, Item{Name: f.URL, State: Present}, r.obtain
+	if f.Own {
+		key, item.Name, obtain = f.SHA256, source{url: f.URL}.String(), r.obtainOwn
+	}
 	r.mu.Lock()
-	if r.files[f.URL] == nil {
+	if r.files[key] == nil {
 		r.progress.expect(1)
-		r.files[f.URL] = sync.OnceValue(func() Item {
-			item := Item{Name: f.URL, State: Present}
-			if err := r.obtain(ctx, f, &item); err != nil {
+		r.files[key] = sync.OnceValue(func() Item {
+			if err := obtain(ctx, f, &item); err != nil {
 				item = item.failed(err)
-			} else {
+			} else if !f.Own {
 				r.mu.Lock()
 				r.result.Artifacts[f.URL] = item.SHA256
 				r.mu.Unlock()
@@ -31,9 +34,29 @@ func (r *run) file(ctx context.Context, f netboot.File) Item {
 			return item
 		})
 	}
-	once := r.files[f.URL]
+	once := r.files[key]
 	r.mu.Unlock()
 	return once()
+}
+
+// obtainOwn takes a file from the user's own server, and never from the mirror of upstream.
+func (r *run) obtainOwn(ctx context.Context, f netboot.File, item *Item) error {
+	want := digest.NewDigestFromEncoded(digest.SHA256, f.SHA256)
+	got, found := r.store.intact(want)
+	if !found {
+		item.State = Fetched
+		err := r.download(ctx, source{client: r.client, url: f.URL}, want, func(whole blob) (err error) {
+			got, err = r.store.keep(whole)
+			return err
+		})
+		if corrupt, ok := errors.AsType[*corruptError](err); ok {
+			return fmt.Errorf("its digest is %s, and the cluster file has %s; if the file is the right one, correct its sha256", corrupt.got.Encoded(), f.SHA256)
+		} else if err != nil {
+			return err
+		}
+	}
+	item.SHA256, item.Size = got.sha256.Encoded(), got.size
+	return nil
 }
 
 func (r *run) obtain(ctx context.Context, f netboot.File, item *Item) error {

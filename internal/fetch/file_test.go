@@ -239,7 +239,7 @@ func TestDownloadsRunSideBySideUpToTheLimit(t *testing.T) {
 
 // publishSystem puts up a system's netboot files, each with the lists of checksums that name it.
 func (w *world) publishSystem(s generator.System, build string) []netboot.File {
-	files, err := netboot.Files(w.t.Context(), s.OS, s.Version, s.Arch, func(_ context.Context, url string) ([]byte, error) {
+	files, err := netboot.Files(w.t.Context(), s, func(_ context.Context, url string) ([]byte, error) {
 		listing := []byte("FLATCAR_VERSION=" + build + "\n")
 		w.put(url, listing)
 		return listing, nil
@@ -295,4 +295,32 @@ func TestAChannelMovesOnOnlyOnceItsReleaseIsWhole(t *testing.T) {
 	w.publishSystem(w.Supplies.Installs[0], "4230.2.2")
 	w.run()
 	w.holds(listing, []byte("FLATCAR_VERSION=4230.2.2\n"))
+}
+
+func TestAnOwnImageComesFromItsServerAndIsJudgedByTheClusterFile(t *testing.T) {
+	w := newWorld(t)
+	own := func(name string) generator.ImageFile {
+		w.put("https://images.invalid/"+name, []byte(name))
+		return generator.ImageFile{URL: "https://me:hunter2@images.invalid/" + name + "?signature=hunter2", SHA256: sum([]byte(name))}
+	}
+	image := generator.Image{Disk: own("disk"), Kernel: own("kernel"), Initrd: own("initrd")}
+	w.Supplies.Installs = []generator.System{{OS: "debian", Arch: "amd64", Image: image}}
+	w.Mirror = "https://mirror.invalid"
+	w.put(w.Mirror+"/"+strings.TrimPrefix(netboot.Loaders("amd64")[0].URL, "https://"), []byte("iPXE"))
+	w.put("https://images.invalid/disk", []byte("another"))
+	wrong := fmt.Sprint(w.run().Items)
+	says(t, wrong, "its digest is "+sum([]byte("another"))+", and the cluster file has "+image.Disk.SHA256)
+
+	own("disk")
+	result := w.run()
+	if !result.Complete() || len(result.Artifacts) != 1 {
+		t.Fatalf("got %+v, and want a pin for iPXE alone", result)
+	}
+	w.holds("sha256/"+image.Disk.SHA256, []byte("disk"))
+	if all := fmt.Sprint(wrong, result, &w.said); strings.Contains(all, "hunter2") {
+		t.Errorf("a secret is shown in %s", all)
+	}
+	if w.down = true; !w.run().Complete() {
+		t.Error("it is not whole in an air gap")
+	}
 }

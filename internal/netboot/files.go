@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
@@ -30,6 +31,17 @@ type File struct {
 	// "*ENTRY"), "SHA256 (ENTRY) = HEX" and "ENTRY = sha256:HEX". The digest is SHA-256 or SHA-512.
 	// Flatcar's lists hold its MD5 and SHA-1 too.
 	ChecksumURL, Entry string
+	// Own marks a file of the node key image. The cluster file pins it, and it is kept by SHA256 alone,
+	// since its URL may hold a secret.
+	Own bool
+}
+
+// name returns the file's path among the artifacts.
+func (f File) name() string {
+	if f.Own {
+		return "sha256/" + f.SHA256
+	}
+	return mirrored(f.URL)
 }
 
 // Getter reads a small upstream listing, whose content changes with each release.
@@ -46,20 +58,41 @@ type release struct {
 }
 
 func (r release) files() []File {
-	return slices.DeleteFunc([]File{r.kernel, r.initrd, r.payload, r.signature}, func(f File) bool { return f.URL == "" })
+	return slices.DeleteFunc([]File{r.kernel, r.initrd, r.payload, r.signature}, func(f File) bool { return f == File{} })
 }
 
 // Files lists what installing an OS needs: the kernel, the initrd, the payload, and its signature if
-// it has one. All three names are as in a cluster file.
-func Files(ctx context.Context, os, version, arch string, get Getter) ([]File, error) {
-	r, err := resolve(ctx, os, version, arch, get)
+// it has one.
+func Files(ctx context.Context, system generator.System, get Getter) ([]File, error) {
+	r, err := resolve(ctx, system, get)
 	return r.files(), err
 }
 
 // Loaders lists the files that hold iPXE for an architecture.
 func Loaders(string) []File { return []File{{URL: loaderArchive}} }
 
-func resolve(ctx context.Context, os, version, arch string, get Getter) (release, error) {
+// resolve puts the user's own files in place of the distribution's.
+func resolve(ctx context.Context, s generator.System, get Getter) (r release, err error) {
+	var none generator.ImageFile
+	if s.Image.Disk == none || s.Image.Kernel == none {
+		if r, err = resolveStock(ctx, s.OS, s.Version, s.Arch, get); err != nil {
+			return r, err
+		}
+	}
+	replace := func(file *File, own generator.ImageFile) {
+		if own != none {
+			*file = File{URL: own.URL, SHA256: own.SHA256, Own: true}
+		}
+	}
+	replace(&r.kernel, s.Image.Kernel)
+	replace(&r.initrd, s.Image.Initrd)
+	if replace(&r.payload, s.Image.Disk); r.payload.Own {
+		r.version = fmt.Sprintf("(your image %.12s)", r.payload.SHA256)
+	}
+	return r, nil
+}
+
+func resolveStock(ctx context.Context, os, version, arch string, get Getter) (release, error) {
 	profile, ok := profiles.LookupOS(os)
 	if !ok {
 		return release{}, fmt.Errorf("no way to install %s is known", os)
@@ -76,7 +109,7 @@ func resolve(ctx context.Context, os, version, arch string, get Getter) (release
 		return resolveCoreOS(ctx, known.Name, known.Number, arch, get)
 	}
 	r, err := resolveCloudImage(os, known, arch)
-	r.version = version
+	r.version = known.Number
 	return r, err
 }
 

@@ -96,18 +96,18 @@ func (f *Folder) artifact(name string) (*os.File, error) {
 // mirrored returns the name that an upstream file has among the artifacts.
 func mirrored(url string) string { return strings.TrimPrefix(url, "https://") }
 
-func (f *Folder) upstream(url string) (*os.File, error) {
-	file, err := f.artifact(mirrored(url))
+func (f *Folder) upstream(fetched File) (*os.File, error) {
+	file, err := f.artifact(fetched.name())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s does not exist; run `rekindle fetch`", filepath.Join(f.artifactsDir(), mirrored(url)))
+		return nil, fmt.Errorf("%s does not exist; run `rekindle fetch`", filepath.Join(f.artifactsDir(), fetched.name()))
 	}
 	return file, err
 }
 
 // release returns the version of a node's OS that was fetched, if all of it is there.
 func (f *Folder) release(ctx context.Context, n *generator.IndexedNode) (release, error) {
-	r, err := resolve(ctx, n.OS, n.OSVersion, n.Arch, func(_ context.Context, url string) ([]byte, error) {
-		file, err := f.upstream(url)
+	r, err := resolve(ctx, n.System(), func(_ context.Context, url string) ([]byte, error) {
+		file, err := f.upstream(File{URL: url})
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func (f *Folder) release(ctx context.Context, n *generator.IndexedNode) (release
 		return r, err
 	}
 	for _, needed := range r.files() {
-		file, err := f.upstream(needed.URL)
+		file, err := f.upstream(needed)
 		if err != nil {
 			return r, err
 		}

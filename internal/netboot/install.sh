@@ -38,10 +38,16 @@ mkdir -p "$REKINDLE_BIN" 2>said && download --retry 5 --retry-connrefused --outp
 [[ $(sha256sum <"$firstboot") == "${REKINDLE_FIRSTBOOT##*/} "* ]] || fail "firstboot arrived with another SHA-256 digest"
 chmod 0755 "$firstboot"
 
-disk=$("$firstboot" install --from "$PWD/installation.json" --print-disk 2>said) || fail "$(last_words)"
+ours() { "$firstboot" install --from "$PWD/installation.json" --yes "$1" 2>said; }
+
+# The live system may have started old RAID and LVM on the disk, which both installers then refuse.
+disk=$(ours --wipe) || fail "$(last_words)"
 report running "$1 is writing $disk"
 "$@" "$disk" 2>&1 | tee said || fail "$1: $(last_words)"
 sync
+
+# Neither installer tells UEFI of the disk. Much firmware finds it all the same.
+ours --add-boot-entry || report running "warning: $(last_words)"
 
 # Rebooting while still armed would wipe the machine again.
 until report 'done' "$1 has written $disk"; do

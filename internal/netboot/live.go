@@ -132,8 +132,10 @@ Environment=REKINDLE_REPORT=%s
 Environment=REKINDLE_FIRSTBOOT=%s
 Environment=REKINDLE_BIN=%s
 ExecStart=/usr/bin/bash %s/install.sh %s
-StandardOutput=journal+console
-StandardError=journal+console
+# The kernel's log reaches the screen and the serial port alike, and shows this level when it is quiet.
+StandardOutput=kmsg
+SyslogLevel=err
+SyslogIdentifier=rekindle-install
 
 [Install]
 WantedBy=multi-user.target

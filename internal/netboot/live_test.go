@@ -107,6 +107,7 @@ func TestFlatcarAndFedoraCoreOSRunTheirOwnInstallers(t *testing.T) {
 			if ran, err := r.runLive(config, "/dev/sdb", ""); err != nil || ran != system.installer {
 				t.Errorf("it ran %q and ended with %v; want %q", ran, err, system.installer)
 			}
+			r.expectLogged("warning: no room for a boot entry")
 			m.expectDisk(system.mac, name+": installed")
 		})
 	}

@@ -22,6 +22,8 @@ type Install struct {
 	MACs   []string
 	// EtcdDisk is zero unless one is declared. The node need not be using it yet.
 	EtcdDisk plan.DiskSelector
+	// Disks names the disk that is wiped and those that must not be, as the installer is told them.
+	Disks plan.Installation
 }
 
 // Prepare checks that the folder has all that installing a node takes, and that it was generated
@@ -42,7 +44,7 @@ func (f *Folder) Prepare(ctx context.Context, declared generator.Node, ca string
 	if err != nil {
 		return Install{}, err
 	}
-	install := Install{Node: n.Name, System: strings.TrimSpace(n.OS + " " + r.version), Target: target(n), MACs: n.MACs}
+	install := Install{Node: n.Name, System: strings.TrimSpace(n.OS + " " + r.version), Target: target(n), MACs: n.MACs, Disks: disksOf(n)}
 	for _, data := range n.DataDisks {
 		if data.Mount == plan.EtcdDir {
 			install.EtcdDisk = data.DiskSelector
@@ -63,10 +65,14 @@ func (f *Folder) CheckPins(ctx context.Context, declared generator.Node, pins ma
 		return err
 	}
 	for _, needed := range r.files() {
-		if pins[needed.URL] == "" {
+		pin, by := pins[needed.URL], "lock file"
+		if needed.Own {
+			pin, by = needed.SHA256, "cluster file"
+		}
+		if pin == "" {
 			continue
 		}
-		file, err := f.upstream(needed.URL)
+		file, err := f.upstream(needed)
 		if err != nil {
 			return err
 		}
@@ -75,8 +81,8 @@ func (f *Folder) CheckPins(ctx context.Context, declared generator.Node, pins ma
 		if err != nil {
 			return err
 		}
-		if digest != pins[needed.URL] {
-			return fmt.Errorf("%s is not the file that the lock file pins; run `rekindle fetch`, or copy it again", file.Name())
+		if digest != pin {
+			return fmt.Errorf("%s is not the file that the %s pins; run `rekindle fetch`, or copy it again", file.Name(), by)
 		}
 	}
 	return nil

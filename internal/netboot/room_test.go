@@ -38,9 +38,11 @@ nodes:
 
 const cp1MAC = "52-54-00-00-09-01"
 
-// firstboot finds the disk that DISK names, or else refuses as the real one does.
+// firstboot wipes the disk that DISK names, or else refuses as the real one does. It can add no boot entry.
 const firstboot = `#!/bin/sh
-[ "$1 $2 $4" = "install --from --print-disk" ] && grep -q '"serial":"S1"' "$3" || exit 2
+[ "$1 $2 $4" = "install --from --yes" ] && grep -q '"serial":"S1"' "$3" || exit 2
+[ "$5" = --add-boot-entry ] && [ -s ran ] && echo "no room for a boot entry" >&2 && exit 1
+[ "$5" = --wipe ] || exit 2
 [ -n "$DISK" ] && echo "$DISK" && exit
 printf 'two disks have "serial S1":\n\t/dev/sda and /dev/sdb\n' >&2
 exit 1
@@ -113,11 +115,11 @@ func (r *room) declare(before, after string) {
 
 // fetch stores files whose content is their URL, over and over.
 func (r *room) fetch(n generator.Node) {
-	for _, file := range must(Files(r.t.Context(), n.OS, n.OSVersion, n.Arch, func(_ context.Context, url string) ([]byte, error) {
+	for _, file := range must(Files(r.t.Context(), n.System(), func(_ context.Context, url string) ([]byte, error) {
 		r.write(filepath.Join(r.out, "artifacts", mirrored(url)), listings[url])
 		return []byte(listings[url]), nil
 	})) {
-		r.write(filepath.Join(r.out, "artifacts", mirrored(file.URL)), strings.Repeat(file.URL, 2000))
+		r.write(filepath.Join(r.out, "artifacts", file.name()), strings.Repeat(file.URL, 2000))
 	}
 }
 

@@ -73,7 +73,7 @@ const (
 type urls struct{ base, node, token string }
 
 func (u urls) artifact(name string) string { return u.base + artifactsPath + name }
-func (u urls) upstream(f File) string      { return u.artifact(mirrored(f.URL)) }
+func (u urls) upstream(f File) string      { return u.artifact(f.name()) }
 func (u urls) secret(name string) string {
 	return u.base + installPath + u.node + "/" + u.token + "/" + name
 }

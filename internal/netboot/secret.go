@@ -129,7 +129,7 @@ func (s *Server) installation(w http.ResponseWriter, v visit) error {
 	if err != nil {
 		return err
 	}
-	image, err := s.Folder.upstream(release.payload.URL)
+	image, err := s.Folder.upstream(release.payload)
 	if err != nil {
 		return err
 	}

@@ -134,7 +134,7 @@ func TestAFileThatWasDamagedAfterItsFetchIsNoticed(t *testing.T) {
 	r := newRoom(t, "")
 	n := r.workspace.Cluster.Nodes()[0]
 	pins := map[string]string{}
-	for _, file := range must(Files(t.Context(), n.OS, n.OSVersion, n.Arch, nil)) {
+	for _, file := range must(Files(t.Context(), n.System(), nil)) {
 		pins[file.URL] = fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Repeat(file.URL, 2000))))
 	}
 	for url := range pins {
@@ -214,4 +214,31 @@ func TestTheManualsExampleNetboots(t *testing.T) {
 		m := r.machine(i + 1)
 		m.get(after(m.netboot(n.MAC), "initrd --name rekindle.cpio "), http.StatusOK)
 	}
+}
+
+func TestANodesOwnImageIsServedByItsDigest(t *testing.T) {
+	var keys []string
+	at := map[string]string{}
+	for _, name := range []string{"disk", "kernel", "initrd"} {
+		url := "https://images.test/" + name + "?signature=s3cret"
+		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Repeat(url, 2000))))
+		keys, at[name] = append(keys, fmt.Sprintf("%s: {url: %q, sha256: %s}", name, url, digest)), "/artifacts/sha256/"+digest
+	}
+	r := roomOf(t, strings.Replace(clusterHead, "{os: debian,", "{os: debian, image: {"+strings.Join(keys, ", ")+"},", 1))
+	m, n := r.machine(1), r.workspace.Cluster.Nodes()[0]
+	r.arm("cp-1", time.Hour)
+	script := m.netboot(cp1MAC)
+	installation := m.get(after(script, "rekindle.install="), http.StatusOK)
+	expectIn(t, script, at["kernel"], at["initrd"])
+	expectIn(t, installation, at["disk"])
+	expectIn(t, m.get(at["disk"], http.StatusOK), "images.test/disk")
+	if index := must(os.ReadFile(filepath.Join(r.out, "index.json"))); strings.Contains(script+installation+r.logged()+string(index), "s3cret") {
+		t.Error("a URL's signature is passed on")
+	}
+
+	if err := r.folder.CheckPins(t.Context(), n, nil); err != nil {
+		t.Fatal(err)
+	}
+	r.write(filepath.Join(r.out, at["disk"]), "cut short")
+	expectIn(t, fmt.Sprint(r.folder.CheckPins(t.Context(), n, nil)), "not the file that the cluster file pins")
 }

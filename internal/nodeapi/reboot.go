@@ -51,3 +51,19 @@ func RebootCordon(bootID *string) (patch CordonPatch) {
 	patch.Metadata.Annotations, patch.Spec.Unschedulable = map[string]*string{RebootAnnotation: bootID}, bootID != nil
 	return patch
 }
+
+// RouteInstallDisk takes the disks of a plan.Installation.
+const RouteInstallDisk Route = "POST /v1/install-disk"
+
+// InstallDisk is what the installer would make of the machine's disks. One of its fields is set.
+type InstallDisk struct {
+	// Disk describes the one that it would write, and Refusal is why it would write none.
+	Disk    string `json:"disk,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// InstallDisk asks which disk an install would write. It changes nothing.
+func (c *Client) InstallDisk(ctx context.Context, job plan.Installation) (InstallDisk, error) {
+	disk, _, err := call[InstallDisk](ctx, c, RouteInstallDisk, job)
+	return disk, err
+}

@@ -17,6 +17,7 @@ const (
 	StepAddress      StepName = "address"
 	StepDisks        StepName = "disks"
 	StepHost         StepName = "host"
+	StepPackages     StepName = "packages"
 	StepInstall      StepName = "install"
 	StepCertificates StepName = "certificates"
 	StepEtcd         StepName = "etcd"

@@ -118,3 +118,6 @@ const (
 	// RecordAnnotation carries a node's signed record on its first CSR.
 	RecordAnnotation = Annotation + "record"
 )
+
+// ConsolesPath is where the kernel lists its consoles. The last one is /dev/console.
+const ConsolesPath = "/sys/class/tty/console/active"

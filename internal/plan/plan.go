@@ -87,6 +87,8 @@ type Host struct {
 	Sysctls map[string]string `json:"sysctls"`
 	// Programs must be on the PATH.
 	Programs []string `json:"programs"`
+	// Packages is zero on an OS that installs none.
+	Packages Packages `json:"packages,omitzero"`
 	// KeepSwap is true when the kubelet is set to run with swap.
 	KeepSwap bool `json:"keepSwap,omitempty"`
 }
@@ -104,7 +106,7 @@ type Sources struct {
 	Offline bool `json:"offline,omitempty"`
 }
 
-// Proxy is used for downloads only. Its URLs may hold a password.
+// Proxy is used for downloads and packages only. Its URLs may hold a password.
 type Proxy struct {
 	HTTP    string `json:"http,omitempty"`
 	HTTPS   string `json:"https,omitempty"`

@@ -38,6 +38,11 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	if len(turns) > 0 && !o.Armings.Served() {
 		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(turns))
 	}
+	for _, t := range turns {
+		if err := t.checkInstallDisk(ctx); err != nil {
+			return fmt.Errorf("%w; nothing was changed", err)
+		}
+	}
 	if err := o.review(ctx, turns, answers); err != nil {
 		return err
 	}
@@ -72,6 +77,23 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		o.say("Boot %s from the network, and follow with `rekindle wait`.", fleet.Names(silent))
 	}
 	return o.takeTurns(ctx, turns, "reinstalled")
+}
+
+// checkInstallDisk asks the node now what its installer would say only once it is drained and down.
+func (t *turn) checkInstallDisk(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+	defer cancel()
+	found, err := t.Fleet.Client(t.node).InstallDisk(ctx, t.install.Disks)
+	switch {
+	case err != nil:
+		// A reimage is the repair, also of a node that is too old or too broken to say.
+		t.say("warning: %s could not check its install disk: %v", t.node, err)
+	case found.Refusal != "":
+		return fmt.Errorf("cannot reimage %s: %s", t.node, found.Refusal)
+	default:
+		t.say("%s: its install disk is %s.", t.node, found.Disk)
+	}
+	return nil
 }
 
 // warnOfSilent says what cannot be checked. A first install looks just like a cluster that is off.

@@ -213,3 +213,26 @@ func TestNobodyIsToldToPowerOnAMachineThatIsBooting(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAMissingInstallDiskIsFoundBeforeAnyNodeIsDrained(t *testing.T) {
+	b := newBench(t, three...)
+	b.serve()
+	b.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
+	b.Machine("w-1").InstallDisk.Refusal = "no disk has the serial S1"
+	b.expect(b.reimage(false, three...), "cannot reimage w-1: no disk has the serial S1; nothing was changed")
+	b.expectArmed()
+}
+
+func TestANodeThatCannotCheckItsDiskIsStillRepaired(t *testing.T) {
+	b := newBench(t, three...)
+	b.serve()
+	b.netboots("cp-2")
+	b.Machine("cp-2").Before = func(route nodeapi.Route) *nodeapi.Error {
+		if route == nodeapi.RouteInstallDisk {
+			return &nodeapi.Error{Code: nodeapi.CodeFailed, Message: "sysfs is gone"}
+		}
+		return nil
+	}
+	b.expect(b.reimage(false, "cp-2"), "", "cp-2 reboot")
+	b.expectSaid("warning: cp-2 could not check its install disk")
+}

@@ -84,7 +84,8 @@ func Run(ctx context.Context) error {
 	}
 	api := &server.Server{
 		Plan: a.plan, Credentials: a.credentials, Tombstones: a.pool.Tombstones,
-		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, Plans: a.plans, Etcd: a.member, Examiner: a.examiner(),
+		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
+		Plans: a.plans, Etcd: a.member, Examiner: a.examiner(),
 	}
 	worker := newWorker(a)
 	all := newMachine(a).steps()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/packages"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -20,12 +21,14 @@ const clockSlack = 5 * time.Minute
 // machine has the steps that need no other node.
 type machine struct {
 	*agent
-	prepared bool
-	metadata host.Table
+	// placed is true once the plan's files are, and prepared once the kernel is set up too.
+	placed, prepared bool
+	metadata         host.Table
+	packages         *packages.Installer
 }
 
 func newMachine(a *agent) *machine {
-	return &machine{agent: a, metadata: host.Table{Name: "rekindle-metadata"}}
+	return &machine{agent: a, metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded}, packages: packages.New(a.plan)}
 }
 
 func (m *machine) steps() []steps.Step {
@@ -41,6 +44,10 @@ func (m *machine) steps() []steps.Step {
 	all = append(all, []steps.Step{
 		// All that may write to a disk comes after this step.
 		{Name: nodeapi.StepHost, For: "the host to be prepared", After: after(nodeapi.StepDisks), Every: seldom, Check: m.host},
+		{
+			Name: nodeapi.StepPackages, For: "its packages", After: after(nodeapi.StepHost), Every: time.Hour, Wake: &m.packages.Changed,
+			Check: m.packages.Packages,
+		},
 		{Name: nodeapi.StepInstall, For: "the downloads", Every: time.Hour, Wake: &m.installer.Changed, Check: func(context.Context) error {
 			return m.installer.Need()
 		}},
@@ -95,11 +102,28 @@ func (m *machine) host(ctx context.Context) error {
 		}
 		m.board.Warn(firewall, warning)
 	}
-	return m.metadata.Load(ctx, host.MetadataRules)
+	if err := m.metadata.Load(host.MetadataRules()); err != nil {
+		return steps.Wait("the rules that keep pods from the metadata service", err, "boot a kernel that has nf_tables")
+	}
+	return nil
 }
 
 // prepare is done once per run, so that it does not fight programs that change the host later.
 func (m *machine) prepare(ctx context.Context) error {
+	// The files come first, since some may say where packages come from.
+	if !m.placed {
+		if err := m.place(ctx); err != nil {
+			return err
+		}
+		m.placed = true
+	}
+	if err := m.packages.Modules(ctx); err != nil {
+		return err
+	}
+	return host.SetSysctls(m.plan.Host.Sysctls)
+}
+
+func (m *machine) place(ctx context.Context) error {
 	if err := host.SyncConfig(m.plan); err != nil {
 		return err
 	}
@@ -113,14 +137,7 @@ func (m *machine) prepare(ctx context.Context) error {
 			break
 		}
 	}
-	if err != nil {
-		return err
-	}
-	m.board.Warn("modules", strings.Join(host.LoadModules(ctx, m.plan.Host.Modules), "; "))
-	if err := host.SetSysctls(m.plan.Host.Sysctls); err != nil {
-		return err
-	}
-	return host.NeedPrograms(m.plan.Host.Programs)
+	return err
 }
 
 func (m *machine) certificates(context.Context) error {

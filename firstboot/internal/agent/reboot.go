@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/osinstall"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -42,6 +43,14 @@ func (a *agent) reboot(ctx context.Context, request nodeapi.Reboot) (answer node
 	}
 	slog.Info("rebooting, as the operator asks")
 	return answer, a.units.Reboot(context.WithoutCancel(ctx))
+}
+
+func installDisk(job plan.Installation) nodeapi.InstallDisk {
+	disk, err := osinstall.Check(job)
+	if err != nil {
+		return nodeapi.InstallDisk{Refusal: err.Error()}
+	}
+	return nodeapi.InstallDisk{Disk: disk.String()}
 }
 
 func (a *agent) takeRebootTurn(ctx context.Context) error {

@@ -72,7 +72,7 @@ func newWorker(a *agent) *worker {
 }
 
 func (w *worker) steps() []steps.Step {
-	kubeletAfter := after(nodeapi.StepAddress, nodeapi.StepRuntime, nodeapi.StepEnrol)
+	kubeletAfter := after(nodeapi.StepAddress, nodeapi.StepPackages, nodeapi.StepRuntime, nodeapi.StepEnrol)
 	if w.trying {
 		// In an upgrade, a control plane's own API server may be the only one of the kubelet's release.
 		kubeletAfter = append(kubeletAfter, nodeapi.StepAPIServer)
@@ -84,7 +84,7 @@ func (w *worker) steps() []steps.Step {
 		// Enrolling does not wait for the address: the approver's denial then says what is wrong.
 		{Name: nodeapi.StepEnrol, For: "its certificate", After: after(nodeapi.StepClock, nodeapi.StepAPIAccess, nodeapi.StepPlan), Every: steady, Wake: &w.follower.Picture.Signal, Check: w.enrol},
 		{Name: nodeapi.StepKubelet, For: "the kubelet", After: kubeletAfter, Every: steady, Wake: &w.progress, Check: w.kubelet},
-		{Name: nodeapi.StepNetwork, For: "the pod network", After: after(nodeapi.StepAddress, nodeapi.StepEnrol), Every: steady, Wake: &w.routing, Check: w.podNetwork},
+		{Name: nodeapi.StepNetwork, For: "the pod network", After: after(nodeapi.StepAddress, nodeapi.StepPackages, nodeapi.StepEnrol), Every: steady, Wake: &w.routing, Check: w.podNetwork},
 		{Name: nodeapi.StepReady, For: "its Node to be Ready", After: after(nodeapi.StepKubelet), Every: steady, Wake: &w.progress, Check: w.ready},
 	}
 }

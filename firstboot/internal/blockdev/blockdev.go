@@ -61,13 +61,13 @@ func List(root string) ([]Disk, error) {
 	var disks []Disk
 	for _, entry := range entries {
 		dir := sysfs(filepath.Join(root, "sys/block", entry.Name()))
-		sectors, _ := strconv.ParseInt(dir.text("size"), 10, 64)
+		size := dir.length("size")
 		// Loop, RAM, RAID and mapped devices have no hardware. A hidden one is a path to an NVMe disk.
-		if sectors == 0 || !dir.has("device") || dir.text("hidden") == "1" || notADisk.MatchString(entry.Name()) {
+		if size == 0 || !dir.has("device") || dir.text("hidden") == "1" || notADisk.MatchString(entry.Name()) {
 			continue
 		}
 		d := Disk{
-			Name: entry.Name(), Path: filepath.Join(root, "dev", entry.Name()), Size: sectors * 512,
+			Name: entry.Name(), Path: filepath.Join(root, "dev", entry.Name()), Size: size,
 			ReadOnly: dir.text("ro") == "1", Holders: dir.names("holders"),
 		}
 		for _, name := range dir.names(".") {
@@ -143,6 +143,12 @@ func (s sysfs) bytes(name string) []byte {
 }
 
 func (s sysfs) text(name string) string { return printable(s.bytes(name)) }
+
+// length returns in bytes what sysfs counts in units of 512, whatever the disk's sectors.
+func (s sysfs) length(name string) int64 {
+	units, _ := strconv.ParseInt(s.text(name), 10, 64)
+	return units * 512
+}
 
 func (s sysfs) has(name string) bool {
 	_, err := os.Stat(filepath.Join(string(s), name))

@@ -11,13 +11,13 @@ import (
 var (
 	// notADisk matches optical and floppy drives, and an eMMC's special areas.
 	notADisk = regexp.MustCompile(`^(sr\d+|fd\d+|mmcblk\d+(boot\d+|rpmb))$`)
-	unsafe   = regexp.MustCompile(`[^0-9A-Za-z#+.:=@_-]`)
+	oddSign  = regexp.MustCompile(`[^0-9A-Za-z#+.:=@_-]`)
 	pciSlot  = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 )
 
 // udevName writes a model or a serial as it stands in a link's name.
 func udevName(text string) string {
-	return unsafe.ReplaceAllString(strings.Join(strings.Fields(text), "_"), "_")
+	return oddSign.ReplaceAllString(strings.Join(strings.Fields(text), "_"), "_")
 }
 
 func (d *Disk) byID(parts ...string) {

@@ -1,13 +1,14 @@
-// Package firmware tells UEFI what to boot next. An installed OS often puts itself first in the boot
-// order, and the machine would then never netboot again.
+// Package firmware tells UEFI what to boot. An installed OS often puts itself first in the boot order,
+// and the machine would then never netboot again; and some firmware boots no disk that it was not
+// told of.
 package firmware
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -25,37 +26,22 @@ const (
 	globalSuffix = "-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 	// lasting is non-volatile, and readable both by the firmware and by the OS.
 	lasting = 7
-	// active is an attribute of a boot entry.
-	active = 1
-
-	// The nodes of a device path that matter here are all of the type messaging.
-	messaging = 3
-	macNode   = 11
-	ipv6Node  = 13
-	uriNode   = 24
 )
 
 // NetbootOnce has the next boot, and no later one, use PXE over IPv4 on one of the links. It leaves
 // the boot order as it is.
 func (v Variables) NetbootOnce(macs []string) error {
-	entries, err := filepath.Glob(filepath.Join(string(v), "Boot"+strings.Repeat("[0-9A-F]", 4)+globalSuffix))
+	options, err := v.options()
 	if err != nil {
 		return err
-	}
-	if _, err := os.Stat(string(v)); errors.Is(err, fs.ErrNotExist) {
-		return errors.New("it has no UEFI")
 	}
 	for _, mac := range macs {
 		link, err := net.ParseMAC(mac)
 		if err != nil {
 			return err
 		}
-		for _, entry := range entries {
-			if content, err := os.ReadFile(entry); err == nil && len(content) > 4 && netboots(content[4:], link) {
-				var number uint16
-				if _, err := fmt.Sscanf(filepath.Base(entry), "Boot%04X", &number); err != nil {
-					return err
-				}
+		for _, number := range numbers(options) {
+			if options[number].netboots(link) {
 				return v.set("BootNext", binary.LittleEndian.AppendUint16(nil, number))
 			}
 		}
@@ -73,28 +59,32 @@ func (v Variables) set(name string, value []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// netboots reads an EFI_LOAD_OPTION: attributes, the length of the device path, a description in
-// UTF-16 that ends with a zero, and that path.
-func netboots(option []byte, link net.HardwareAddr) bool {
-	if len(option) < 6 || binary.LittleEndian.Uint32(option)&active == 0 {
-		return false
+// get returns nothing for a variable that is not set.
+func (v Variables) get(name string) ([]byte, error) {
+	content, err := os.ReadFile(filepath.Join(string(v), name+globalSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	size, path := int(binary.LittleEndian.Uint16(option[4:])), option[6:]
-	for ended := false; !ended && len(path) >= 2; path = path[2:] {
-		ended = path[0] == 0 && path[1] == 0
+	return content[min(4, len(content)):], err
+}
+
+func optionName(number uint16) string { return fmt.Sprintf("Boot%04X", number) }
+
+func numbers(options map[uint16]option) []uint16 { return slices.Sorted(maps.Keys(options)) }
+
+// options returns the boot entries by their numbers. One that cannot be read is empty.
+func (v Variables) options() (map[uint16]option, error) {
+	files, err := os.ReadDir(string(v))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("it has no UEFI")
 	}
-	found := false
-	for path = path[:min(size, len(path))]; len(path) >= 4; path = path[size:] {
-		if size = int(binary.LittleEndian.Uint16(path[2:])); size < 4 || size > len(path) {
-			return false
+	options := map[uint16]option{}
+	for _, file := range files {
+		var number uint16
+		if _, err := fmt.Sscanf(file.Name(), "Boot%04X", &number); err == nil && file.Name() == optionName(number)+globalSuffix {
+			raw, _ := v.get(optionName(number))
+			options[number] = parseOption(raw)
 		}
-		switch kind := path[1]; {
-		case path[0] != messaging:
-		case kind == macNode:
-			found = bytes.HasPrefix(path[4:size], link)
-		case kind == ipv6Node, kind == uriNode:
-			return false
-		}
 	}
-	return found
+	return options, err
 }

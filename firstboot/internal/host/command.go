@@ -27,7 +27,7 @@ func Run(ctx context.Context, program string, args ...string) ([]byte, error) {
 
 // Relabel gives files the SELinux labels of their paths, since a rename keeps the old one.
 func Relabel(ctx context.Context, paths ...string) error {
-	if !exists("/sys/fs/selinux/enforce") || !hasProgram("restorecon") || len(paths) == 0 {
+	if !exists("/sys/fs/selinux/enforce") || !HasProgram("restorecon") || len(paths) == 0 {
 		return nil
 	}
 	_, err := Run(ctx, "restorecon", append([]string{"--"}, paths...)...)
@@ -39,7 +39,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func hasProgram(name string) bool {
+// HasProgram reports whether a program is on the PATH.
+func HasProgram(name string) bool {
 	_, err := exec.LookPath(name)
 	return err == nil
 }

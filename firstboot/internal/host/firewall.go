@@ -11,7 +11,7 @@ import (
 
 // FirewallActive reports whether firewalld or ufw filters traffic.
 func FirewallActive(ctx context.Context, systemd *units.Manager, firewall string) bool {
-	if !hasProgram(firewall) {
+	if !HasProgram(firewall) {
 		return false
 	}
 	if firewall == "ufw" {

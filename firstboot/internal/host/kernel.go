@@ -2,35 +2,38 @@ package host
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 )
 
-// LoadModules loads those that the kernel lacks, and returns one line for each that it could not.
-// That is no reason to wait: a built-in module may leave no trace.
-func LoadModules(ctx context.Context, modules []string) []string {
-	var missing []string
-	for _, module := range modules {
-		if hasModule(module) {
-			continue
-		}
-		if _, err := Run(ctx, "modprobe", "--", module); err != nil {
-			missing = append(missing, fmt.Sprintf("the kernel module %s could not be loaded (%v)", module, err))
-		}
+// LoadModule loads a module, unless the kernel has it.
+func LoadModule(ctx context.Context, module string) error {
+	if hasModule(module) {
+		return nil
 	}
-	return missing
+	_, err := Run(ctx, "modprobe", "--", module)
+	return err
 }
 
+// hasModule also knows the traces of modules that are built in, for a system without their list.
 func hasModule(module string) bool {
 	filesystems, _ := os.ReadFile("/proc/filesystems")
 	return exists("/sys/module/"+module) || slices.Contains(strings.Fields(string(filesystems)), module) ||
 		(module == "br_netfilter" && exists("/proc/sys/net/bridge"))
+}
+
+// KernelRelease returns what "uname -r" prints.
+func KernelRelease() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad pointer
+	return unix.ByteSliceToString(name.Release[:])
 }
 
 // SetSysctls writes those that differ.
@@ -72,16 +75,6 @@ func swapOff(ctx context.Context, list string) error {
 	}
 	if _, err := Run(ctx, "swapoff", "--all"); err != nil {
 		return steps.Wait("swap to be off", err, "free some memory, or set failSwapOn: false in kubelet.config")
-	}
-	return nil
-}
-
-// NeedPrograms names the first program that the image lacks.
-func NeedPrograms(programs []string) error {
-	for _, program := range programs {
-		if !hasProgram(program) {
-			return steps.Wait("the program "+program, nil, "the OS image lacks it: add its package to the image")
-		}
 	}
 	return nil
 }

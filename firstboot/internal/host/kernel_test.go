@@ -42,16 +42,11 @@ func TestSwapIsTurnedOffOrNamed(t *testing.T) {
 
 func TestAMissingModuleIsLoadedOrNamed(t *testing.T) {
 	args := onlyProgram(t, "modprobe", `[ "$2" = loadable ] || { echo not found >&2; exit 1; }`)
-	missing := LoadModules(t.Context(), []string{"unheard_of", "loadable"})
-	if args() != "-- loadable" || len(missing) != 1 || !strings.Contains(missing[0], "unheard_of") || !strings.Contains(missing[0], "not found") {
-		t.Errorf("modprobe last got %q, and the warnings are %q", args(), missing)
+	if err := LoadModule(t.Context(), "loadable"); err != nil || args() != "-- loadable" {
+		t.Errorf("modprobe got %q, and the result is %v", args(), err)
 	}
-}
-
-func TestAMissingProgramIsNamed(t *testing.T) {
-	onlyProgram(t, "there", "")
-	if err := NeedPrograms([]string{"there", "nft"}); err == nil || !strings.Contains(err.Error(), "the program nft") {
-		t.Error(err)
+	if err := LoadModule(t.Context(), "unheard_of"); err == nil || !strings.Contains(err.Error(), "not found") {
+		t.Errorf("for a module that the kernel lacks, the result is %v", err)
 	}
 }
 

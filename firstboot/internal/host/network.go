@@ -1,14 +1,11 @@
 package host
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -81,48 +78,4 @@ func podResolvConf(files []string, self netip.Addr) string {
 		}
 	}
 	return "nameserver " + self.String() + "\n"
-}
-
-// MetadataRules keep pods from the platform's metadata service, which hands out the node's config.
-// Only forwarded traffic is stopped, and only HTTP, since some platforms serve DNS at that address.
-// GCE also serves it on the two other ports, and Azure's WireServer hands out secrets of its own.
-const MetadataRules = `chain forward {
-	type filter hook forward priority filter - 10;
-	ip daddr 169.254.169.254 tcp dport { 80, 443, 8080 } drop
-	ip6 daddr { fd00:ec2::254, fd20:ce::254, fe80::a9fe:a9fe } tcp dport { 80, 443, 8080 } drop
-	ip daddr 168.63.129.16 tcp dport { 80, 32526 } drop
-}
-`
-
-// Table is a table of nftables rules that is kept in place, since a firewall's reload flushes all.
-type Table struct {
-	Name   string
-	loaded string
-	seen   time.Time
-}
-
-// trustTableFor keeps a burst of passes, as when many Nodes change, from each running nft.
-const trustTableFor = 3 * time.Second
-
-// Load replaces the table with the rules, unless it has them already.
-func (t *Table) Load(ctx context.Context, rules string) error {
-	if rules == t.loaded {
-		if time.Since(t.seen) < trustTableFor {
-			return nil
-		}
-		if _, err := Run(ctx, "nft", "list", "table", "inet", t.Name); err == nil {
-			t.seen = time.Now()
-			return nil
-		}
-	}
-	path := filepath.Join(plan.RunDir, t.Name+".nft")
-	script := fmt.Sprintf("add table inet %[1]s\ndelete table inet %[1]s\ntable inet %[1]s {\n%s}\n", t.Name, rules)
-	if err := durable.Write(path, 0o644, []byte(script)); err != nil {
-		return err
-	}
-	if _, err := Run(ctx, "nft", "--file", path); err != nil {
-		return err
-	}
-	t.loaded, t.seen = rules, time.Now()
-	return nil
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -88,19 +90,24 @@ func (in *Installer) chooseDisk(job plan.Installation) (none blockdev.Disk, err 
 	if disk.ReadOnly {
 		return none, fmt.Errorf("%s is read-only", disk)
 	}
-	if len(disk.Holders) > 0 {
-		return none, fmt.Errorf("%s is in use by %s; stop that RAID, LVM or encrypted device first", disk, strings.Join(disk.Holders, " and "))
-	}
 	return disk, nil
 }
 
-func (in *Installer) checkSectors(disk blockdev.Disk) error {
+func (in *Installer) sectorSizeOf(disk blockdev.Disk) (int64, error) {
 	text, err := os.ReadFile(filepath.Join(in.root, "sys/block", disk.Name, "queue/logical_block_size"))
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if size := strings.TrimSpace(string(text)); size != fmt.Sprint(sectorSize) {
-		return fmt.Errorf("%s has sectors of %s bytes, and cloud images are made for %d; choose another disk, or give this one 512-byte sectors", disk, size, sectorSize)
-	}
-	return nil
+	return strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 }
+
+func (in *Installer) checkSectors(disk blockdev.Disk) error {
+	size, err := in.sectorSizeOf(disk)
+	if err == nil && size != sectorSize {
+		return fmt.Errorf("%s has sectors of %d bytes, and cloud images are made for %d; choose another disk, or give this one 512-byte sectors", disk, size, sectorSize)
+	}
+	return err
+}
+
+// Check returns the disk that an install would write, judging by the disks as they are now.
+func Check(job plan.Installation) (blockdev.Disk, error) { return New(io.Discard).chooseDisk(job) }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -57,6 +58,8 @@ func (in *Installer) boot(ctx context.Context) error {
 	if err := in.loadDrivers(ctx); err != nil {
 		return err
 	}
+	// A BIOS machine has no such folder. On another, adding the boot entry says what a failure costs.
+	_ = unix.Mount("efivarfs", string(firmware.System), "efivarfs", unix.MS_NOSUID, "")
 	if err := in.connect(ctx, p); err != nil {
 		return err
 	}

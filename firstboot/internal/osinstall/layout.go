@@ -17,7 +17,10 @@ const (
 	headSize = mib
 )
 
-var errNoTable = errors.New("the image is not a disk with a GPT; it must be qcow2, raw or gzipped raw")
+var (
+	errNoTable = errors.New("the image is not a disk with a GPT; it must be qcow2, raw or gzipped raw")
+	errDamaged = errors.New("the image's partition table is damaged")
+)
 
 // linuxData is the partition type 0FC63DAF-8483-4772-8E79-3D69D8477DE4, as it is stored.
 var linuxData = [16]byte{0xaf, 0x3d, 0xc6, 0x0f, 0x83, 0x84, 0x72, 0x47, 0x8e, 0x79, 0x3d, 0x69, 0xd8, 0x47, 0x7d, 0xe4}
@@ -51,6 +54,26 @@ func (h gptHeader) sector() []byte {
 	return out
 }
 
+// readTable reads the GPT in the first headSize bytes of a disk whose sectors have the given size.
+func readTable(head []byte, sector int64) (h gptHeader, entries []gptEntry, err error) {
+	if _, err := binary.Decode(head[sector:], binary.LittleEndian, &h); err != nil || string(h.Signature[:]) != "EFI PART" {
+		return h, nil, errNoTable
+	}
+	size := int64(h.Entries) * int64(binary.Size(gptEntry{}))
+	if int(h.Size) != binary.Size(h) || int(h.EntrySize) != binary.Size(gptEntry{}) || h.EntriesAt < 2 || h.EntriesAt > (headSize-size)/sector {
+		return h, nil, errDamaged
+	}
+	table := head[h.EntriesAt*sector:][:size]
+	if !bytes.HasPrefix(head[sector:], h.sector()[:h.Size]) || crc32.ChecksumIEEE(table) != h.EntriesCRC {
+		return h, nil, errDamaged
+	}
+	entries = make([]gptEntry, h.Entries)
+	if _, err := binary.Decode(table, binary.LittleEndian, entries); err != nil {
+		return h, nil, errDamaged
+	}
+	return h, entries, nil
+}
+
 // A layout says what goes where on the disk, in bytes.
 type layout struct {
 	// head replaces the image's, and tail, the second copy of the table, ends the disk.
@@ -65,29 +88,17 @@ type layout struct {
 // The image's last partition, its root, can then grow over all that lies between.
 func layOut(head []byte, diskSize, seedSize int64) (layout, error) {
 	l := layout{head: slices.Clone(head), diskSize: diskSize}
-	var h gptHeader
-	if _, err := binary.Decode(head[sectorSize:], binary.LittleEndian, &h); err != nil || string(h.Signature[:]) != "EFI PART" {
-		return l, errNoTable
+	h, entries, err := readTable(head, sectorSize)
+	if err != nil {
+		return l, err
 	}
-	damaged := errors.New("the image's partition table is damaged")
-	tableSize := int64(h.Entries) * int64(binary.Size(gptEntry{}))
-	if int(h.Size) != binary.Size(h) || int(h.EntrySize) != binary.Size(gptEntry{}) ||
-		h.EntriesAt < 2 || h.EntriesAt > (headSize-tableSize)/sectorSize {
-		return l, damaged
-	}
+	tableSize := int64(binary.Size(entries))
 	table := l.head[h.EntriesAt*sectorSize:][:tableSize]
-	if !bytes.HasPrefix(head[sectorSize:], h.sector()[:h.Size]) || crc32.ChecksumIEEE(table) != h.EntriesCRC {
-		return l, damaged
-	}
-	entries := make([]gptEntry, h.Entries)
-	if _, err := binary.Decode(table, binary.LittleEndian, entries); err != nil {
-		return l, damaged
-	}
 	unused := func(e gptEntry) bool { return e.Type == [16]byte{} }
 	for _, e := range entries {
 		if !unused(e) {
 			if e.Last < e.First || e.Last > 1<<48 {
-				return l, damaged
+				return l, errDamaged
 			}
 			l.imageEnd = max(l.imageEnd, (e.Last+1)*sectorSize, headSize)
 		}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/blockdev"
@@ -81,6 +80,12 @@ func (in *Installer) Install(ctx context.Context, job plan.Installation) error {
 		in.reportFailure(ctx, err)
 		return err
 	}
+	// A person may be writing a disk for another machine, which this one must not boot.
+	if !in.Present {
+		if err := in.addBootEntry(disk); err != nil {
+			in.progress(ctx, "warning: %v", err)
+		}
+	}
 	return in.reportDone(ctx, "installed on "+disk.String())
 }
 
@@ -137,19 +142,15 @@ func (in *Installer) install(ctx context.Context, job plan.Installation) (disk b
 		return disk, err
 	}
 
-	// A slow controller has had the downloads' time to show a second disk that fits.
-	if again, err := in.chooseDisk(job); err != nil {
-		return disk, err
-	} else if again.String() != disk.String() {
-		return disk, fmt.Errorf("the %s was %s and is now %s", job.Disk, disk, again)
-	}
-	// With O_EXCL the kernel refuses a disk that is mounted or swapped to.
-	device, err := os.OpenFile(disk.Path, os.O_WRONLY|os.O_EXCL, 0)
+	device, err := in.claim(ctx, job, disk)
 	if err != nil {
-		return disk, fmt.Errorf("%w; run as root, from a system that does not use that disk", err)
+		return disk, err
 	}
 	defer device.Close()
-	if err := in.write(ctx, device, l, image, seed); err != nil {
+	if err = in.eraseMarks(device, disk); err == nil {
+		err = in.write(ctx, device, l, image, seed)
+	}
+	if err != nil {
 		return disk, fmt.Errorf("%w; %s will not boot until it is installed again", err, disk.Path)
 	}
 	return disk, nil

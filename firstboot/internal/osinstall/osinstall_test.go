@@ -132,7 +132,7 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		"is also the disk for /var/lib/data":     func(b *bench) { b.job.Disk = plan.DiskSelector{WWN: "50000000000000d1"} },
 		"cannot be told from the install disk":   func(b *bench) { b.addDisk("sdc", "DATA", 0xd3) },
 		"read-only":                              func(b *bench) { b.put("sys/block/sdb/ro", "1\n") },
-		"in use by md0":                          func(b *bench) { b.put("sys/block/sdb/holders/md0", "") },
+		"in use by bcache0":                      func(b *bench) { b.put("sys/block/sdb/holders/bcache0", ""); b.put("sys/block/bcache0/size", "8") },
 		"sectors of 4096 bytes":                  func(b *bench) { b.put("sys/block/sdb/queue/logical_block_size", "4096\n") },
 		"has 6 MiB, and the image and the seed":  func(b *bench) { b.put("sys/block/sdb/size", "12288\n") },
 		"declined":                               func(b *bench) { b.in.Confirm = func(string) error { return errors.New("declined") } },

@@ -7,8 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -83,18 +83,20 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if self.Addresses[0].Is6() {
 		mtu -= 20
 	}
-	n.table.Name = "rekindle-pods"
-	if err := n.table.Load(ctx, masquerade(self.Ranges, n.Cluster)); err != nil {
+	n.table.Name, n.table.Action = "rekindle-pods", host.Masquerade
+	if err := n.table.Load(masquerade(self.Ranges, n.Cluster)); err != nil {
 		return fmt.Errorf("loading the masquerading rules: %w", err)
 	}
 	if err := mendBridge(self.Ranges, mtu); err != nil {
 		return fmt.Errorf("putting the bridge %s right: %w", bridgeName, err)
 	}
-	config, err := json.MarshalIndent(configList(self.Ranges, mtu), "", "  ")
+	path := filepath.Join(plan.CNIConfDir, "10-rekindle.conflist")
+	before, _ := os.ReadFile(path) // there is none at the first boot
+	config, err := json.MarshalIndent(configList(self.Ranges, mtu, hostPortBackend(before, host.HasProgram)), "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := durable.Write(filepath.Join(plan.CNIConfDir, "10-rekindle.conflist"), 0o644, config); err != nil {
+	if err := durable.Write(path, 0o644, config); err != nil {
 		return err
 	}
 	if err := syncRoutes(link, mtu, self, others); err != nil {
@@ -105,59 +107,17 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 
 // masquerade hides pods behind the node only on their way out of the cluster. The bridge plugin's
 // own rule would hide them from other nodes' pods too.
-func masquerade(own, cluster []netip.Prefix) string {
-	var rules strings.Builder
-	rules.WriteString("chain postrouting {\n\ttype nat hook postrouting priority srcnat + 10;\n")
+func masquerade(own, cluster []netip.Prefix) (rules []host.Rule) {
 	for _, from := range own {
-		family, multicast := "ip", "224.0.0.0/4"
+		multicast := netip.MustParsePrefix("224.0.0.0/4")
 		if from.Addr().Is6() {
-			family, multicast = "ip6", "ff00::/8"
+			multicast = netip.MustParsePrefix("ff00::/8")
 		}
 		for _, whole := range cluster {
 			if whole.Overlaps(from) {
-				fmt.Fprintf(&rules, "\t%[1]s saddr %[2]s %[1]s daddr != %[3]s %[1]s daddr != %[4]s masquerade\n", family, from, whole.Masked(), multicast)
+				rules = append(rules, host.Rule{From: from, NotTo: []netip.Prefix{whole.Masked(), multicast}})
 			}
 		}
 	}
-	return rules.String() + "}\n"
-}
-
-type cniList struct {
-	CNIVersion string      `json:"cniVersion"`
-	Name       string      `json:"name"`
-	Plugins    []cniPlugin `json:"plugins"`
-}
-
-type cniPlugin struct {
-	Type             string          `json:"type"`
-	Bridge           string          `json:"bridge,omitempty"`
-	MTU              int             `json:"mtu,omitempty"`
-	IsDefaultGateway bool            `json:"isDefaultGateway,omitempty"`
-	ForceAddress     bool            `json:"forceAddress,omitempty"`
-	HairpinMode      bool            `json:"hairpinMode,omitempty"`
-	IPAM             *cniIPAM        `json:"ipam,omitempty"`
-	Backend          string          `json:"backend,omitempty"`
-	Capabilities     map[string]bool `json:"capabilities,omitempty"`
-}
-
-type cniIPAM struct {
-	Type    string       `json:"type"`
-	DataDir string       `json:"dataDir"`
-	Ranges  [][]cniRange `json:"ranges"`
-}
-
-type cniRange struct {
-	Subnet netip.Prefix `json:"subnet"`
-}
-
-func configList(ranges []netip.Prefix, mtu int) cniList {
-	ipam := &cniIPAM{Type: "host-local", DataDir: leasesDir}
-	for _, subnet := range ranges {
-		ipam.Ranges = append(ipam.Ranges, []cniRange{{subnet}})
-	}
-	return cniList{CNIVersion: "1.0.0", Name: networkName, Plugins: []cniPlugin{
-		// forceAddress replaces the address that the bridge has from an earlier range.
-		{Type: "bridge", Bridge: bridgeName, MTU: mtu, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, IPAM: ipam},
-		{Type: "portmap", Backend: "nftables", Capabilities: map[string]bool{"portMappings": true}},
-	}}
+	return rules
 }

@@ -1,8 +1,11 @@
 package podnet
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,5 +45,24 @@ func TestOneFilteredEndPutsBothWaysIntoTheTunnel(t *testing.T) {
 	cloud := SiteOf(node, cluster)
 	if there, back := pathsTo([]Site{cloud}, metal, link), pathsTo([]Site{metal}, cloud, link); !there[0].tunnel || !back[0].tunnel {
 		t.Errorf("the way there is %v, and the way back %v", there, back)
+	}
+}
+
+func TestHostPortsKeepTheirBackend(t *testing.T) {
+	for _, row := range []struct {
+		programs     string
+		before, want backend
+	}{
+		{"nft iptables", "", nftablesBackend},
+		{"iptables", "", iptablesBackend},
+		{"nft iptables", iptablesBackend, iptablesBackend},
+		{"nft iptables", nftablesBackend, nftablesBackend},
+		{"nft", iptablesBackend, nftablesBackend},
+	} {
+		config, err := json.Marshal(configList(nil, 1500, row.before))
+		has := func(program string) bool { return slices.Contains(strings.Fields(row.programs), program) }
+		if got := hostPortBackend(config, has); err != nil || got != row.want {
+			t.Errorf("with %s, and %q so far, it is %s: %v", row.programs, row.before, got, err)
+		}
 	}
 }

@@ -34,3 +34,7 @@ func (s *Server) reboot(ctx context.Context, _ caller, request nodeapi.Reboot) (
 	}
 	return s.Reboot(ctx, request)
 }
+
+func (s *Server) installDisk(_ context.Context, _ caller, job plan.Installation) (nodeapi.InstallDisk, error) {
+	return s.InstallDisk(job), nil
+}

@@ -33,6 +33,7 @@ type Server struct {
 	Vouch       func(nodeapi.VouchQuery) nodeapi.Vouch
 	Reset       func(context.Context) (nodeapi.Aside, error)
 	Reboot      func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error)
+	InstallDisk func(plan.Installation) nodeapi.InstallDisk
 	Plans       Plans
 	Examiner    *examine.Examiner
 
@@ -87,6 +88,7 @@ func (s *Server) Handler() http.Handler {
 		{nodeapi.RouteTombstone, "", noNode, exchange(s.tombstone)},
 		{nodeapi.RouteReset, "", noNode, exchange(s.reset)},
 		{nodeapi.RouteReboot, "", noNode, exchange(s.reboot)},
+		{nodeapi.RouteInstallDisk, "", noNode, exchange(s.installDisk)},
 		{nodeapi.RouteRunningPlan, "", withRole(pki.ControlPlane), s.runningPlan},
 		{nodeapi.RouteOffer, "", withRole(pki.ControlPlane), s.offer},
 		{nodeapi.RouteTurn, "", withRole(pki.ControlPlane), exchange(s.turn)},

@@ -50,10 +50,11 @@ func TestWhoMayCallWhat(t *testing.T) {
 		Plan: &plan.Plan{Node: plan.Record{Identity: self}}, Credentials: credentials(root, must(root.Identity(self))),
 		Tombstones: peers.OpenTombstones(filepath.Join(t.TempDir(), "tombstones"), root.Trust),
 		Keeper:     emptyKeeper{}, Uploads: &rollout.Uploads{Dir: t.TempDir()},
-		Status: func() nodeapi.Status { return nodeapi.Status{} },
-		Vouch:  func(nodeapi.VouchQuery) nodeapi.Vouch { return nodeapi.Vouch{} },
-		Reboot: func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error) { return nodeapi.Rebooting{}, nil },
-		Reach:  func(context.Context, string) error { return nil },
+		Status:      func() nodeapi.Status { return nodeapi.Status{} },
+		Vouch:       func(nodeapi.VouchQuery) nodeapi.Vouch { return nodeapi.Vouch{} },
+		Reboot:      func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error) { return nodeapi.Rebooting{}, nil },
+		InstallDisk: func(plan.Installation) nodeapi.InstallDisk { return nodeapi.InstallDisk{} },
+		Reach:       func(context.Context, string) error { return nil },
 	}
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx := t.Context()
@@ -112,6 +113,8 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"or reboots", reboot(peer, "this"), nodeapi.CodeForbidden},
 		{"the operator does", reboot(operator, "this"), 0},
 		{"and names no boot", reboot(operator, ""), nodeapi.CodeInvalid},
+		{"a control plane asks about the disks", failure(peer.InstallDisk(ctx, plan.Installation{})), nodeapi.CodeForbidden},
+		{"the operator asks", failure(operator.InstallDisk(ctx, plan.Installation{})), 0},
 		{"a worker asks about its kubelet", worker.Reach(ctx, nodeapi.ReachQuery{Node: "w-1"}), 0},
 		{"and about another", worker.Reach(ctx, nodeapi.ReachQuery{Node: "w-2"}), nodeapi.CodeForbidden},
 		{"a claim to a node without etcd", worker.Claim(ctx, nodeapi.Claim{}), nodeapi.CodeWrongRole},

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,8 @@ import (
 const (
 	// patience is how long a node has to become healthy, in each boot.
 	patience = 3 * time.Minute
+	// longestInstall is how much of the time that packages take is not counted against patience.
+	longestInstall = 15 * time.Minute
 	// hold is how long it must then stay so, and briefHold that if no unit was restarted.
 	hold      = 10 * time.Second
 	briefHold = 2 * time.Second
@@ -30,6 +33,20 @@ type sight struct {
 	placed, restarted bool
 	// elapsed counts from the guard's start, and healthy from the last fault or crash.
 	elapsed, healthy time.Duration
+}
+
+// installing returns the time that the node's packages have taken. A package manager that has failed
+// earns no more time.
+func (s sight) installing() (took time.Duration) {
+	if s.status == nil {
+		return 0
+	}
+	for _, step := range s.status.Steps {
+		if step.Name == nodeapi.StepPackages && !step.Began.IsZero() && step.Wait.Error == "" && step.Wait.Remedy == "" {
+			took = cmp.Or(step.FirstDone, s.status.Time).Sub(step.Began)
+		}
+	}
+	return min(took, longestInstall)
 }
 
 // fault says what keeps a trial from being healthy, if anything does.
@@ -64,7 +81,7 @@ func (t *Trial) verdict(s sight) (passed bool, failure *nodeapi.Failure) {
 		return fail(s.crashing, s.lastWords)
 	case fault == "" && (s.healthy >= hold || !s.restarted && s.healthy >= briefHold):
 		return true, nil
-	case fault != "" && s.elapsed >= patience:
+	case fault != "" && s.elapsed >= patience+s.installing():
 		return fail("", fmt.Sprintf("it was not healthy within %s: %s", patience, fault))
 	}
 	return false, nil

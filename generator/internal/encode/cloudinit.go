@@ -123,7 +123,5 @@ func (in Input) commands(os profiles.OS) []any {
 				[]string{"systemctl", "stop", "--no-block", "--", u.Name})
 		}
 	}
-	// Nothing runs this again, and at a first boot the network or the package lists may not be ready.
-	install := "for try in 1 2 3 4 5 6; do command -v nft >/dev/null && exit; " + os.InstallNft + " && exit; sleep 10; done; exit 1"
-	return append(commands, []string{"sh", "-c", install})
+	return commands
 }

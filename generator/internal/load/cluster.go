@@ -144,7 +144,7 @@ func (l *loader) version(v *spec.Value) spec.Version {
 	}
 	parts := versionForm.FindStringSubmatch(v.Text)
 	if parts == nil {
-		l.Error(v.Pos, quote(v.Text)+" is not a Kubernetes version", "write one such as 1.34.3, or 1.34 to let Rekindle choose the patch release")
+		l.Error(v.Pos, quote(v.Text)+" is not a Kubernetes version", "write one such as 1.37.2, or 1.37 to let Rekindle choose the patch release")
 		return spec.Version{Pos: v.Pos}
 	}
 	minor, _ := strconv.Atoi(parts[1]) // the pattern admits only short numbers

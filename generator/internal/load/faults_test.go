@@ -255,6 +255,8 @@ func TestNoFindingShowsASecret(t *testing.T) {
 		"proxy with a comma":        top(`proxy: {http: http://u:a,HUNTER2@a.test}`),
 		"proxy as the whole key":    top(`proxy: http://u:HUNTER2@a.test`),
 		"unclosed quote":            top(`proxy: {http: "http://u:HUNTER2@a.test}`),
+		"an image's URL":            worker(`image: {disk: {url: "ftp://u:HUNTER2@a.test", sha256: a}}`),
+		"an image as a URL":         worker(`image: {disk: "https://a.test/?signature=HUNTER2"}`),
 		"private age key":           top("secrets: {recipients: [AGE-SECRET-KEY-1HUNTER2]}"),
 		"mistyped age key":          top("secrets: {recipients: [GE-SECRET-KEY-1HUNTER2]}"),
 		"private SSH key":           worker(`sshKeys: ["-----BEGIN OPENSSH PRIVATE KEY-----\nHUNTER2"]`),

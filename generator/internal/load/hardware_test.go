@@ -2,6 +2,7 @@ package load
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -59,4 +60,21 @@ func TestDefaultsReachOnlyTheNodesThatTheyFit(t *testing.T) {
 	if want := "<nil> 40 serial 0123\n&{802.3ad [52:54:00:00:01:21 52:54:00:00:02:21]} 0 <nil>\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
+}
+
+func TestMistakesInImagesAndPackages(t *testing.T) {
+	file := `{url: "https://images.test/a", sha256: ` + strings.Repeat("aB", 32) + "}"
+	debian := func(keys string) change { return worker("os: debian, install: {serial: a}, " + keys) }
+	checkFaults(t, []fault{
+		{"a kernel alone", debian("image: {kernel: " + file + "}"), "9: error", says("both kernel and initrd")},
+		{"no digest", debian(`image: {disk: {url: "https://images.test/a"}}`), "9: error", says("sha256 is missing")},
+		{"a short digest", debian(`image: {disk: {url: "https://images.test/a", sha256: abcd}}`), "9: error", says("not a SHA-256 digest")},
+		{"a path", debian("image: {disk: " + strings.Replace(file, "https://images.test", "/srv", 1) + "}"), "9: error", says("not an HTTP or HTTPS URL")},
+		{"on Flatcar", worker("install: {serial: a}, image: {disk: " + file + "}"), "9: error", says("its own installer")},
+		{"without a disk to write", worker("os: debian, image: {disk: " + file + "}"), "9: warning", says("only a netboot")},
+		{"a version", debian("packages: [lvm2=2.03]"), "9: error", says("not the name of a package")},
+		{"an option", debian("packages: [--purge]"), "9: error", says("not the name of a package")},
+		{"an order to remove", debian("packages: [systemd-]"), "9: error", says("not the name of a package")},
+		{"two in one", debian("packages: [lvm2 mdadm]"), "9: error", says("one name in each entry")},
+	})
 }

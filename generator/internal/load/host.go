@@ -170,6 +170,23 @@ func (l *loader) sysctls(v *spec.Value) []spec.Sysctl {
 	return sysctls
 }
 
+// packageName is a name alone: apt would take a dash at the end as an order to remove the package,
+// and both package managers give a meaning to other signs.
+var packageName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._+-]{0,126}[A-Za-z0-9+])?$`)
+
+func (l *loader) packages(v *spec.Value) []string {
+	var names []string
+	for _, item := range items(v) {
+		if packageName.MatchString(item.Text) {
+			names = append(names, item.Text)
+		} else {
+			l.Error(item.Pos, quote(item.Text)+" is not the name of a package", "give one name in each entry, without a version, such as open-iscsi")
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (l *loader) containerd(v *spec.Value) spec.Text {
 	if !given(v) {
 		return spec.Text{}

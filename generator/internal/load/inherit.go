@@ -25,6 +25,8 @@ func (l *loader) inherit(e, defaults *entry) {
 	replace(e, "mtu", &e.MTU, defaults.MTU)
 	replace(e, "vlan", &e.VLAN, defaults.VLAN)
 	replace(e, "install", &e.Install, defaults.Install)
+	replace(e, "image", &e.Image, defaults.Image)
+	replace(e, "packages", &e.Packages, defaults.Packages)
 	replace(e, "etcdDisk", &e.EtcdDisk, defaults.EtcdDisk)
 	replace(e, "disks", &e.Disks, defaults.Disks)
 	replace(e, "ntp", &e.NTP, defaults.NTP)

@@ -57,6 +57,7 @@ func (l *loader) nodes(defaultsValue, list *spec.Value, hasPools bool) []*entry 
 		l.checkLink(e)
 		l.checkLayers(e)
 		l.checkDisks(e)
+		l.checkImage(e)
 		if total += shared + textSize(e.value) + e.localSize(); total > MaxTotalBytes {
 			l.Error(e.Pos, fmt.Sprintf("the settings and files of all nodes together pass the limit of %d MiB", MaxTotalBytes>>20), "have a unit download large files instead")
 			return nil
@@ -83,6 +84,8 @@ func (l *loader) entry(v *spec.Value) *entry {
 		Bond:          l.bond(v.Get("bond")),
 		VLAN:          intOr(v.Get("vlan"), 0),
 		Install:       l.disk(v.Get("install")),
+		Image:         l.ownImage(v.Get("image")),
+		Packages:      l.packages(v.Get("packages")),
 		EtcdDisk:      l.disk(v.Get("etcdDisk")),
 		Disks:         l.disks(v.Get("disks")),
 		NTP:           l.timeServers(v.Get("ntp")),
@@ -112,7 +115,7 @@ func (l *loader) entry(v *spec.Value) *entry {
 // checkOSVersion only warns: another tool may install a release that the profile does not know.
 func (l *loader) checkOSVersion(e *entry) {
 	profile, ok := profiles.LookupOS(string(e.OS))
-	if !ok || !osVersionForm.MatchString(e.OSVersion) {
+	if !ok || !osVersionForm.MatchString(e.OSVersion) || e.Image.Disk != (spec.ImageFile{}) && e.Image.Kernel != (spec.ImageFile{}) {
 		return
 	}
 	if _, known := profile.LookupVersion(e.OSVersion); !known {

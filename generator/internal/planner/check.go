@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
@@ -35,9 +36,28 @@ func Check(c *spec.Cluster) spec.Findings {
 		n.checkKubeletConfig(&found)
 		n.checkContainerd(&found)
 		n.checkHost(&found)
+		n.checkPackages(&found)
 		n.checkPaths(owned, &found)
 	}
 	found.Sort()
+	return found
+}
+
+// CheckSupport warns of a release of Kubernetes that is past its end of life on a given day.
+func CheckSupport(c *spec.Cluster, today time.Time) (found spec.Findings) {
+	v := c.Kubernetes.Version
+	release, known := profiles.Kubernetes(v.Minor)
+	if !known || !today.After(release.EndOfLife) {
+		return nil
+	}
+	remedy := "get a newer rekindle, and upgrade one minor release at a time"
+	for minor := v.Minor + 1; minor <= profiles.NewestMinor; minor++ {
+		if later, _ := profiles.Kubernetes(minor); !today.After(later.EndOfLife) {
+			remedy = fmt.Sprintf("use 1.%d or later; a running cluster upgrades one minor release at a time", minor)
+			break
+		}
+	}
+	found.Warn(v.Pos, fmt.Sprintf("Kubernetes 1.%d reached its end of life on %s, and gets no security fixes", v.Minor, release.EndOfLife.Format(time.DateOnly)), remedy)
 	return found
 }
 

@@ -1,10 +1,13 @@
 package planner_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/planner"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
 func TestCheck(t *testing.T) {
@@ -58,6 +61,10 @@ func TestCheck(t *testing.T) {
 		"a flag's file is there":   {file{kubernetes: "apiServer: {args: {audit-policy-file: /etc/a}}", defaults: userFile("/etc/a")}, ""},
 		"reboots back on":          {file{defaults: userFile("/etc/flatcar/update.conf")}, "warning: /etc/flatcar/update.conf replaces .. add the line REBOOT_STRATEGY=off"},
 		"which link on Rocky":      {file{moreNodes: "  - {name: r, os: rocky, address: 192.0.2.40/24}"}, "set the node's mac or interface"},
+		"packages on Flatcar":      {file{defaults: "packages: [lvm2]"}, "error: flatcar installs no packages"},
+		"packages offline":         {file{os: "debian", offline: true, defaults: "packages: [lvm2]"}, "error: with artifacts.offline .. image or template"},
+		"Debian offline":           {file{os: "debian", offline: true}, ""},
+		"and in nftables mode":     {file{os: "debian", offline: true, kubernetes: "kubeProxy: {args: {proxy-mode: nftables}}"}, "warning: the cloud images of debian lack nft"},
 		"a release from tomorrow":  {file{version: "1.38.0"}, "warning: Kubernetes 1.38.0 is newer"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -69,5 +76,21 @@ func TestCheck(t *testing.T) {
 				wantIn(t, finding.String(), strings.Split(c.want, "..")...)
 			}
 		})
+	}
+}
+
+func TestAReleasePastItsEndOfLifeIsWarnedOf(t *testing.T) {
+	c := file{version: "1.34"}.load(t)
+	for day, want := range map[string]string{
+		"2026-10-27": "[]",
+		"2026-10-28": "1.34 reached its end of life on 2026-10-27, and gets no security fixes; use 1.35 or later",
+		"2027-03-01": "use 1.36 or later",
+		"2040-01-01": "get a newer rekindle",
+	} {
+		today, err := time.Parse(time.DateOnly, day)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantIn(t, fmt.Sprint([]spec.Finding(planner.CheckSupport(c, today))), want)
 	}
 }

@@ -12,6 +12,7 @@ func DetachedUnit(p *plan.Plan, digest string) plan.Unit {
 		}},
 		section{"Service", []string{
 			"Type=oneshot",
+			consolesVariable,
 			"EnvironmentFile=" + fetchEnvPath,
 			`ExecStart=/usr/bin/env "REKINDLE_WHAT=its plan" REKINDLE_DIGEST=` + digest + " REKINDLE_TARGET=" + plan.DetachedPath + " /bin/sh " + fetchScriptPath,
 			"ExecStart=" + p.Host.BinDir + "/firstboot attach-plan",

@@ -33,6 +33,7 @@ type file struct {
 	top, kubernetes, defaults, moreNodes string
 	url, version, os                     string
 	addresses                            string // N stands for the node's number
+	offline                              bool
 }
 
 func (f file) String() string {
@@ -40,7 +41,7 @@ func (f file) String() string {
 	return fmt.Sprintf(`apiVersion: rekindle/v1
 kind: Cluster
 name: demo
-artifacts: {url: %q}
+artifacts: {url: %q, offline: %t}
 kubernetes: {version: %q, %s}
 defaults: {os: %s, gateway: [], %s}
 %s
@@ -48,7 +49,7 @@ nodes:
   - {name: cp, roles: [control-plane], address: %s}
   - {name: db, roles: [etcd], address: %s}
   - {name: w, address: %s}
-%s`, cmp.Or(f.url, "http://192.0.2.1:8080/artifacts"), cmp.Or(f.version, "1.34"), f.kubernetes, cmp.Or(f.os, "flatcar"), f.defaults, f.top,
+%s`, cmp.Or(f.url, "http://192.0.2.1:8080/artifacts"), f.offline, cmp.Or(f.version, "1.34"), f.kubernetes, cmp.Or(f.os, "flatcar"), f.defaults, f.top,
 		address(11), address(12), address(21), f.moreNodes)
 }
 

@@ -12,22 +12,12 @@ import (
 )
 
 func (n node) host() plan.Host {
-	// The kernel loads the other modules that a node needs when they are first used.
-	h := plan.Host{BinDir: n.os.BinDir, Modules: []string{"overlay", "br_netfilter"}, Sysctls: n.ownSysctls(), KeepSwap: n.keepsSwap()}
+	h := plan.Host{
+		BinDir: n.os.BinDir, Modules: n.modules(), Sysctls: n.ownSysctls(), Programs: n.programs(), Packages: n.packages(),
+		KeepSwap: n.keepsSwap(),
+	}
 	for _, s := range n.Sysctls {
 		h.Sysctls[s.Name] = s.Value
-	}
-	k := n.cluster.Kubernetes
-	mode, _ := lastValue(k.KubeProxy, "proxy-mode")
-	legacy := k.KubeProxyEnabled && (mode == "iptables" || mode == "ipvs")
-	// Whatever the pod network, a rule keeps pods from the metadata service.
-	h.Programs = append(h.Programs, "nft")
-	if legacy {
-		h.Programs = append(h.Programs, "iptables")
-	}
-	if legacy && mode == "ipvs" {
-		h.Programs = append(h.Programs, "ipset")
-		h.Modules = append(h.Modules, "ip_vs")
 	}
 	return h
 }

@@ -158,7 +158,11 @@ func (n node) kubeProxyFlags() flags {
 	} else {
 		fs.own("bind-address", n.IP().String(), useAddress)
 	}
-	fs.prefer("proxy-mode", "nftables")
+	fs.prefer("proxy-mode", string(n.defaultProxyMode()))
+	if _, chosen := n.chosenProxyMode(); !chosen && n.defaultProxyMode() == iptablesMode {
+		// As in nftables mode. This one would open node ports on every address, loopback included.
+		fs.prefer("nodeport-addresses", "primary")
+	}
 	fs.prefer("cluster-cidr", joinList(n.cluster.Network.Pods))
 	metrics := loopback
 	if n.cluster.Kubernetes.Metrics && n.Pool != nil {

@@ -189,16 +189,33 @@ func TestBringingYourOwnParts(t *testing.T) {
 	wantIn(t, n.unit(plan.KubeletUnit), "--cloud-provider=external")
 	wantIn(t, fmt.Sprint(n.Plan.Artifacts), "/opt/cni/bin/bandwidth")
 	wantNotIn(t, fmt.Sprint(n.Plan.Artifacts, n.Plan.Units), "kube-proxy")
-	if h := n.Plan.Host; !slices.Equal(h.Programs, []string{"nft"}) || !h.KeepSwap || n.Plan.Cluster.BuiltinNetwork {
+	if h := n.Plan.Host; len(h.Programs) > 0 || !h.KeepSwap || n.Plan.Cluster.BuiltinNetwork {
 		t.Errorf("the host is %+v", h)
-	}
-	if got := (file{kubernetes: "kubeProxy: {args: {proxy-mode: iptables}}"}).plan(t, "w").Plan.Host.Programs; !slices.Equal(got, []string{"nft", "iptables"}) {
-		t.Errorf("in iptables mode, the node needs %v", got)
 	}
 }
 
+func TestANodeNeedsWhatItsImageHasIfItCan(t *testing.T) {
+	for f, want := range map[file]string{
+		{}:             "nftables [nft] map[]",
+		{os: "ubuntu"}: "nftables [nft] map[nft:nftables]",
+		{os: "debian"}: "iptables [iptables] map[iptables:iptables]",
+		{os: "debian", kubernetes: "kubeProxy: {args: {proxy-mode: nftables}}"}:                         "nftables [nft] map[nft:nftables]",
+		{os: "rocky", defaults: "interface: eth0", kubernetes: "kubeProxy: {args: {proxy-mode: ipvs}}"}: "ipvs [iptables ipset] map[ipset:ipset iptables:iptables-nft]",
+	} {
+		n := f.plan(t, "w")
+		mode, rest, _ := strings.Cut(want, " ")
+		wantIn(t, n.unit(plan.KubeProxyUnit), "--proxy-mode="+mode)
+		if h := n.Plan.Host; fmt.Sprint(h.Programs, h.Packages.OfProgram) != rest || !slices.Contains(h.Modules, "nf_conntrack") {
+			t.Errorf("for %+v the host is %+v", f, h)
+		}
+	}
+	n := file{os: "debian", defaults: "packages: [open-iscsi, lvm2, lvm2]"}.plan(t, "w")
+	wantIn(t, fmt.Sprint(n.Plan.Host.Packages.Declared), "[lvm2 open-iscsi]")
+	wantIn(t, n.unit(plan.KubeProxyUnit), "--nodeport-addresses=primary")
+}
+
 func TestArtifactsFollowTheVersionAndTheLock(t *testing.T) {
-	for version, want := range map[string]string{"1.33": "v1.33.4", "1.34": "v1.34.3", "v1.34.1": "v1.34.1", "1.40": "v1.40.0"} {
+	for version, want := range map[string]string{"1.33": "v1.33.13", "1.37": "v1.37.2", "v1.34.1": "v1.34.1", "1.40": "v1.40.0"} {
 		url := "https://dl.k8s.io/release/" + want + "/bin/linux/arm64/kubelet"
 		n := file{version: version, defaults: "arch: arm64"}.planWith(t, "w",
 			planner.Inputs{Firstboot: map[spec.Arch]string{spec.ARM64: "b"}, Digests: map[string]string{url: "pinned"}})

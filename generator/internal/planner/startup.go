@@ -36,7 +36,7 @@ func checkEtcdTiming(args spec.Args, found *spec.Findings) {
 
 func checkProxyMode(args spec.Args, found *spec.Findings) {
 	for _, arg := range args {
-		if flagName(arg) == "proxy-mode" && !slices.Contains([]string{"nftables", "iptables", "ipvs"}, arg.Value) {
+		if flagName(arg) == "proxy-mode" && !slices.Contains([]proxyMode{nftablesMode, iptablesMode, ipvsMode}, proxyMode(arg.Value)) {
 			found.Error(arg.Pos, fmt.Sprintf("%q is not a mode of kube-proxy on Linux", arg.Value), "use nftables, iptables or ipvs")
 		}
 	}

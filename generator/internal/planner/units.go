@@ -11,6 +11,9 @@ import (
 // trustUnit adds trustedCAs to the system's store, for programs other than Rekindle's.
 const trustUnit = "rekindle-trust.service"
 
+// consolesVariable lets the fetch script find the consoles that systemd does not write to.
+const consolesVariable = "Environment=REKINDLE_CONSOLES=" + plan.ConsolesPath
+
 const proxyVariables = "HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy"
 
 // units returns Rekindle's own units.
@@ -35,6 +38,7 @@ func fetchUnit() plan.Unit {
 		section{"Unit", []string{"Description=Rekindle: obtain firstboot", "After=network.target", "StartLimitIntervalSec=0"}},
 		section{"Service", []string{
 			"Type=oneshot",
+			consolesVariable,
 			"EnvironmentFile=" + fetchEnvPath,
 			"ExecStart=/bin/sh " + fetchScriptPath,
 			"Restart=on-failure",

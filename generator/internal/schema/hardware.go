@@ -26,3 +26,16 @@ var (
 		{name: "mount", required: true, doc: "The folder at which it is mounted before the kubelet starts."},
 	})}}
 )
+
+var imageKey = &key{name: "image", shape: object, doc: "Your own files for a netboot of Debian, Ubuntu or Rocky, in place of the distribution's.", keys: []*key{
+	imageFileKey("disk", "The disk image with cloud-init that is written to the `install` disk: qcow2, raw or gzipped raw."),
+	imageFileKey("kernel", "The kernel that runs the installer. It needs `initrd`."),
+	imageFileKey("initrd", "That kernel's initrd, with udev and the drivers of the machine's disks and links."),
+}}
+
+func imageFileKey(name, doc string) *key {
+	return &key{name: name, shape: object, secret: true, doc: doc, keys: []*key{
+		{name: "url", required: true, doc: "The HTTP or HTTPS URL from which `rekindle fetch` takes it."},
+		{name: "sha256", required: true, doc: "Its SHA-256 digest, in hex."},
+	}}
+}

@@ -28,7 +28,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "certLifetime", fallback: "8760h", doc: "How long component certificates last. Nodes renew them by themselves."},
 	}},
 	{name: "kubernetes", shape: object, required: true, doc: "The Kubernetes release and its cluster-wide components.", keys: []*key{
-		{name: "version", required: true, doc: "The release, such as `1.34.3` or `v1.34.3`. With `1.34`, Rekindle chooses the patch release."},
+		{name: "version", required: true, doc: "The release, such as `1.37.2` or `v1.37.2`. With `1.37`, Rekindle chooses the patch release."},
 		{name: "featureGates", shape: table, elem: &key{shape: boolean}, doc: "Feature gates for every component."},
 		{name: "cloudProvider", values: []string{"none", "external"}, fallback: "none", doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
 		{name: "metrics", shape: boolean, fallback: "false", doc: "Serve the components' metrics on the node's address, not only on loopback."},
@@ -74,7 +74,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "username", doc: "The user to log in as."},
 		{name: "password", doc: "Where `generate` finds the password: `env:VARIABLE` or `file:PATH`."},
 	}}},
-	{name: "proxy", shape: object, secret: true, doc: "An HTTP proxy for containerd and downloads. Cluster traffic never goes through it.", keys: []*key{
+	{name: "proxy", shape: object, secret: true, doc: "An HTTP proxy for containerd, downloads and packages. Cluster traffic never goes through it.", keys: []*key{
 		{name: "http", doc: "The proxy's URL for HTTP."},
 		{name: "https", doc: "The proxy's URL for HTTPS."},
 		{name: "noProxy", shape: list, elem: lines, doc: "Hosts, domains and ranges to reach directly."},
@@ -107,6 +107,7 @@ var nodeKeys = []*key{
 	{name: "dns", shape: list, elem: lines, doc: "The addresses of DNS servers, for a node with a static address."},
 	{name: "ntp", shape: list, elem: lines, doc: "The names or addresses of time servers."},
 	installKey,
+	imageKey,
 	etcdDiskKey,
 	disksKey,
 	{name: "sshKeys", shape: list, elem: &key{shape: text}, doc: "Public SSH keys, for people. Rekindle never uses SSH."},
@@ -114,6 +115,7 @@ var nodeKeys = []*key{
 	{name: "labels", shape: table, elem: &key{shape: line, nullable: true}, doc: "Labels of the Node, restricted ones such as `node-role.kubernetes.io/*` included."},
 	{name: "taints", shape: list, elem: lines, doc: "Taints of the Node, each `key=value:Effect` or `key:Effect`."},
 	{name: "sysctls", shape: table, elem: lines, doc: "Kernel settings, such as `fs.inotify.max_user_instances`."},
+	{name: "packages", shape: list, elem: lines, doc: "Packages to install before the kubelet starts, such as `open-iscsi`, on Debian, Ubuntu and Rocky. None is ever removed."},
 	{name: "kubelet", shape: object, doc: "The kubelet.", keys: []*key{
 		argsOf("the kubelet"),
 		{name: "config", shape: foreign, doc: "Fields of the KubeletConfiguration, such as `maxPods`."},

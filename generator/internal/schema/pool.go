@@ -27,6 +27,7 @@ var oneMachine = map[string]string{
 	"bond":      linkOfClones,
 	"vlan":      linkOfClones,
 	"etcdDisk":  "remove it; clones run no etcd",
+	"image":     "remove it; clones start from their template",
 	"install":   "remove it, and declare the machines that netboot under nodes",
 }
 

@@ -73,6 +73,7 @@ type Node struct {
 	NTP       []string         // host names or addresses
 
 	Install  *Disk  // nil when not declared
+	Image    Image  // zero when not declared
 	EtcdDisk *Disk  // nil when not declared, and on a node without etcd
 	Disks    []Disk // sorted by mount
 
@@ -81,6 +82,7 @@ type Node struct {
 	Labels     []Label  // sorted by key; restricted ones too
 	Taints     []Taint  // only what the user wrote
 	Sysctls    []Sysctl // sorted by name
+	Packages   []string // sorted
 
 	KubeletArgs   Args
 	KubeletConfig *Value // a map, or nil
@@ -176,6 +178,21 @@ func (d *Disk) Selector() *plan.DiskSelector {
 		return nil
 	}
 	return new(d.DiskSelector)
+}
+
+// Image is the user's own files for a netboot. One that is zero is the distribution's.
+type Image struct {
+	Disk   ImageFile `json:"disk,omitzero"`
+	Kernel ImageFile `json:"kernel,omitzero"`
+	Initrd ImageFile `json:"initrd,omitzero"`
+}
+
+// ImageFile is one of an Image's files.
+type ImageFile struct {
+	// URL may be a signed one, so it is never written out.
+	URL string `json:"-"`
+	// SHA256 is in lower-case hex.
+	SHA256 string `json:"sha256"`
 }
 
 // Label is a label of a Node object.

@@ -37,6 +37,8 @@ type Machine struct {
 	Before func(nodeapi.Route) *nodeapi.Error
 	// Reboot, if set, takes the place of a reboot that is over at once.
 	Reboot func(nodeapi.Reboot)
+	// InstallDisk is what it makes of any install.
+	InstallDisk nodeapi.InstallDisk
 	// Routes serves those that the fake does not.
 	Routes http.Handler
 	// Stubborn keeps it from following a recovery.
@@ -163,6 +165,9 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 			m.Status.BootID += "+"
 		}
 		return out.Encode(nodeapi.Rebooting{})
+	})
+	handle(nodeapi.RouteInstallDisk, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+		return out.Encode(m.InstallDisk)
 	})
 	handle(nodeapi.RouteRemove, func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
 		var removal nodeapi.Removal

@@ -20,17 +20,18 @@ trap 'rm -f "$staged" "$staged.ca"' EXIT
 unset no_proxy NO_PROXY HTTP_PROXY HTTPS_PROXY all_proxy ALL_PROXY
 export http_proxy="${REKINDLE_PROXY-}" https_proxy="${REKINDLE_PROXY-}"
 
+# The shell writes the file, since an AppArmor profile may keep curl to a few folders.
 download() {
   if [ -n "${REKINDLE_CAS-}" ]; then
     cat "$REKINDLE_CAS" /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt >"$staged.ca" 2>/dev/null
   fi
   if command -v curl >/dev/null; then
     curl --disable --fail --silent --show-error --location --globoff --connect-timeout 5 \
-      --speed-limit 1024 --speed-time 30 ${REKINDLE_CAS:+--cacert "$staged.ca"} --output "$staged" --url "$url"
+      --speed-limit 1024 --speed-time 30 ${REKINDLE_CAS:+--cacert "$staged.ca"} --url "$url" >"$staged"
   elif command -v wget >/dev/null; then
     # Only its long output names the cause of a failure, in the last lines.
     said=$(wget --tries=1 --connect-timeout=5 --read-timeout=30 --progress=dot:giga \
-      ${REKINDLE_CAS:+--ca-certificate "$staged.ca"} --output-document "$staged" -- "$url" 2>&1) && return
+      ${REKINDLE_CAS:+--ca-certificate "$staged.ca"} --output-document - -- "$url" 2>&1 >"$staged") && return
     printf '%s\n' "$said" | grep -v -e '^--' -e '^$' | tail -n 2
     return 1
   else
@@ -70,6 +71,17 @@ obtain() {
   chmod 0755 "$staged" && sync "$staged" && mv -f "$staged" "$REKINDLE_TARGET"
 }
 
+# Standard error reaches only the last of the kernel's consoles. The screen may not be one at all.
+tell() {
+  printf '%s\n' "$1" >&2
+  [ -n "${REKINDLE_CONSOLES-}" ] && consoles=$(cat "$REKINDLE_CONSOLES" 2>/dev/null) || return 0
+  case " $consoles" in *' tty'[0-9]*) ;; *) consoles="tty0 $consoles" ;; esac
+  for console in $consoles; do
+    [ "$console" = "${consoles##* }" ] ||
+      printf '%s\r\n' "$1" | dd of="/dev/$console" conv=nocreat oflag=nonblock,noctty 2>/dev/null
+  done
+}
+
 remedy='attach the seed.iso that "rekindle generate" wrote with this config, or set artifacts.url'
 [ -z "$url" ] || remedy='check the network, and that artifacts.url serves the artifacts folder that "rekindle generate" wrote'
 
@@ -79,8 +91,7 @@ reported=
 until error=$(obtain 2>&1); do
   cause=$(printf %s "$error" | tr -d 0-9)
   if [ "$cause" != "$reported" ] || [ $((tries % 20)) -eq 0 ]; then
-    printf 'rekindle: waiting for %s from %s: %s; %s\n' \
-      "${REKINDLE_WHAT:-firstboot}" "${url:-a seed disk}" "$(printf %s "$error" | tr '\n' ' ')" "$remedy" >&2
+    tell "rekindle: waiting for ${REKINDLE_WHAT:-firstboot} from ${url:-a seed disk}: $(printf %s "$error" | tr '\n' ' '); $remedy"
     reported=$cause
   fi
   tries=$((tries + 1))

@@ -1,0 +1,87 @@
+package firmware
+
+import (
+	"encoding/binary"
+	"errors"
+	"runtime"
+	"slices"
+)
+
+// entryName describes the one boot entry that Rekindle makes.
+const entryName = "Rekindle"
+
+// Partition is an EFI system partition in a GPT.
+type Partition struct {
+	// Number counts from 1.
+	Number         uint32
+	First, Sectors uint64
+	GUID           [16]byte
+}
+
+// AddDisk makes a boot entry for the default loader on a partition, in place of an earlier install's.
+// In the boot order it comes ahead of other disks, but behind the network if that is first, so that the
+// machine can still be reimaged when it is down.
+func (v Variables) AddDisk(p Partition) error {
+	options, err := v.options()
+	if err != nil {
+		return err
+	}
+	raw, err := v.get("BootOrder")
+	if err != nil {
+		return err
+	}
+	order := make([]uint16, len(raw)/2)
+	if _, err := binary.Decode(raw, binary.LittleEndian, order); err != nil {
+		return err
+	}
+	number, err := numberFor(options, order)
+	if err != nil {
+		return err
+	}
+	if err := v.set(optionName(number), diskOption(p).bytes()); err != nil {
+		return err
+	}
+	if raw, err = binary.Append(nil, binary.LittleEndian, placed(number, order, options)); err != nil {
+		return err
+	}
+	return v.set("BootOrder", raw)
+}
+
+// numberFor returns that of Rekindle's entry, or else the lowest that is free.
+func numberFor(options map[uint16]option, order []uint16) (uint16, error) {
+	for _, number := range numbers(options) {
+		if options[number].description == entryName {
+			return number, nil
+		}
+	}
+	for number := range uint16(0xffff) {
+		if _, taken := options[number]; !taken && !slices.Contains(order, number) {
+			return number, nil
+		}
+	}
+	return 0, errors.New("UEFI has no room for another boot entry")
+}
+
+// placed returns the order with an entry moved to just behind the network entries that lead it. Firmware
+// skips an entry that is inactive, gone or an application, so such a one does not end their run.
+func placed(number uint16, order []uint16, options map[uint16]option) []uint16 {
+	order = slices.DeleteFunc(slices.Clone(order), func(n uint16) bool { return n == number })
+	at := 0
+	for i, n := range order {
+		if o := options[n]; o.has(macNode) {
+			at = i + 1
+		} else if o.attributes&(active|category) == active {
+			break
+		}
+	}
+	return slices.Insert(order, at, number)
+}
+
+func diskOption(p Partition) option {
+	const gpt, byGUID = 2, 2
+	where, _ := binary.Append(nil, binary.LittleEndian, p) // its size is fixed
+	loader := map[string]string{"amd64": `\EFI\BOOT\BOOTX64.EFI`, "arm64": `\EFI\BOOT\BOOTAA64.EFI`}[runtime.GOARCH]
+	return option{attributes: active, description: entryName, path: []node{
+		{partitionNode, append(where, gpt, byGUID)}, {fileNode, text(loader)}, {kind: endNode},
+	}}
+}

@@ -1,0 +1,146 @@
+package host
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+)
+
+// A Rule fits the packets that meet all its conditions. Its ranges are of one IP family.
+type Rule struct {
+	// From and To may be zero, but not both.
+	From, To netip.Prefix
+	NotTo    []netip.Prefix
+	// TCPPort, unless it is zero, is the destination's.
+	TCPPort uint16
+}
+
+// An Action is what becomes of the packets that fit a table's rules.
+type Action int
+
+// The actions.
+const (
+	// DropForwarded comes before other programs' filters.
+	DropForwarded Action = iota
+	// Masquerade comes after other programs' source NAT.
+	Masquerade
+)
+
+// Table is a table of nftables rules that is kept in place, since a firewall's reload flushes all. It
+// speaks netlink, so the OS image needs no nft.
+type Table struct {
+	Name   string
+	Action Action
+
+	loaded []Rule
+	seen   time.Time
+}
+
+// trustTableFor keeps a burst of passes, as when many Nodes change, from each asking the kernel.
+const trustTableFor = 3 * time.Second
+
+// Load replaces the table with the rules in one transaction, unless it has them already.
+func (t *Table) Load(rules []Rule) error {
+	chain, action := t.chain()
+	conn := new(nftables.Conn)
+	if !t.seen.IsZero() && reflect.DeepEqual(rules, t.loaded) {
+		if time.Since(t.seen) < trustTableFor {
+			return nil
+		}
+		if present, err := conn.GetRules(chain.Table, chain); err == nil && len(present) == len(rules) {
+			t.seen = time.Now()
+			return nil
+		}
+	}
+	// Deleting a table that is not there would fail.
+	conn.DelTable(conn.AddTable(chain.Table))
+	conn.AddTable(chain.Table)
+	conn.AddChain(chain)
+	for _, rule := range rules {
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(rule.conditions(), action)})
+	}
+	if err := conn.Flush(); err != nil {
+		return fmt.Errorf("making the nftables table %s: %w", t.Name, err)
+	}
+	t.loaded, t.seen = rules, time.Now()
+	return nil
+}
+
+func (t *Table) chain() (*nftables.Chain, expr.Any) {
+	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}
+	if t.Action == Masquerade {
+		return &nftables.Chain{
+			Table: table, Name: "postrouting", Type: nftables.ChainTypeNAT,
+			Hooknum: nftables.ChainHookPostrouting, Priority: new(*nftables.ChainPriorityNATSource + 10),
+		}, &expr.Masq{}
+	}
+	return &nftables.Chain{
+		Table: table, Name: "forward", Type: nftables.ChainTypeFilter,
+		Hooknum: nftables.ChainHookForward, Priority: new(*nftables.ChainPriorityFilter - 10),
+	}, &expr.Verdict{Kind: expr.VerdictDrop}
+}
+
+// register is where each condition loads what it compares.
+const register = 1
+
+func (r Rule) conditions() []expr.Any {
+	// The offsets of the two addresses in an IP header.
+	family, source, destination := byte(unix.NFPROTO_IPV4), uint32(12), uint32(16)
+	if r.From.Addr().Is6() || r.To.Addr().Is6() {
+		family, source, destination = unix.NFPROTO_IPV6, 8, 24
+	}
+	all := slices.Concat(metaIs(expr.MetaKeyNFPROTO, family), address(source, expr.CmpOpEq, r.From), address(destination, expr.CmpOpEq, r.To))
+	for _, spared := range r.NotTo {
+		all = append(all, address(destination, expr.CmpOpNeq, spared)...)
+	}
+	if r.TCPPort == 0 {
+		return all
+	}
+	return append(slices.Concat(all, metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP)),
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+		&expr.Cmp{Register: register, Data: binaryutil.BigEndian.PutUint16(r.TCPPort)})
+}
+
+func metaIs(key expr.MetaKey, value byte) []expr.Any {
+	return []expr.Any{&expr.Meta{Key: key, Register: register}, &expr.Cmp{Register: register, Data: []byte{value}}}
+}
+
+func address(offset uint32, op expr.CmpOp, within netip.Prefix) []expr.Any {
+	if !within.IsValid() {
+		return nil
+	}
+	first := within.Masked().Addr()
+	size := uint32(first.BitLen() / 8)
+	return []expr.Any{
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
+		&expr.Bitwise{
+			SourceRegister: register, DestRegister: register, Len: size,
+			Mask: net.CIDRMask(within.Bits(), first.BitLen()), Xor: make([]byte, size),
+		},
+		&expr.Cmp{Op: op, Register: register, Data: first.AsSlice()},
+	}
+}
+
+// MetadataRules keep pods from the platform's metadata service, which hands out the node's config.
+// Only forwarded traffic is stopped, and only HTTP, since some platforms serve DNS at that address.
+// GCE also serves it on the two other ports, and Azure's WireServer hands out secrets of its own.
+func MetadataRules() (rules []Rule) {
+	add := func(service string, ports ...uint16) {
+		for _, port := range ports {
+			rules = append(rules, Rule{To: netip.MustParsePrefix(service), TCPPort: port})
+		}
+	}
+	for _, service := range []string{"169.254.169.254/32", "fd00:ec2::254/128", "fd20:ce::254/128", "fe80::a9fe:a9fe/128"} {
+		add(service, 80, 443, 8080)
+	}
+	add("168.63.129.16/32", 80, 32526)
+	return rules
+}

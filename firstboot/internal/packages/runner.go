@@ -1,0 +1,70 @@
+package packages
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// A runner runs a package manager's commands.
+type runner struct {
+	proxy plan.Proxy
+	// dir takes their output for a moment.
+	dir string
+}
+
+// run lets a command outlive firstboot, which a new plan restarts, since a package that is cut off
+// half-way may be left broken. So it gets a scope of its own, and writes to a file and not a pipe.
+func (r runner) run(ctx context.Context, program string, args ...string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.dir, 0o755); err != nil {
+		return err
+	}
+	said, err := os.CreateTemp(r.dir, "packages")
+	if err != nil {
+		return err
+	}
+	defer said.Close()
+	if err := os.Remove(said.Name()); err != nil {
+		return err
+	}
+	cmd := exec.Command("systemd-run", append([]string{"--scope", "--quiet", "--collect", "--", program}, args...)...)
+	// The proxy's password is in no argument and no file. needrestart would restart Kubernetes' units.
+	cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive", "LC_ALL=C.UTF-8", "NEEDRESTART_SUSPEND=1")
+	for name, value := range map[string]string{"http_proxy": r.proxy.HTTP, "https_proxy": r.proxy.HTTPS, "no_proxy": r.proxy.NoProxy} {
+		if value != "" {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
+	cmd.Stdout, cmd.Stderr = said, said
+	if err := cmd.Run(); err != nil {
+		text, _ := io.ReadAll(io.NewSectionReader(said, 0, 1<<24)) // the exit status is still an error
+		return fmt.Errorf("%s %s: %w: %s", program, args[0], err, lastWords(string(text)))
+	}
+	return nil
+}
+
+var (
+	login    = regexp.MustCompile(`://[^/\s]*@`)
+	aptError = regexp.MustCompile(`(?m)^E: .*$`)
+)
+
+// lastWords returns apt's errors, or else the end of the output. A repository's or a proxy's URL loses
+// its login.
+func lastWords(output string) string {
+	const most = 400
+	output = login.ReplaceAllString(output, "://")
+	if errors := aptError.FindAllString(output, 2); errors != nil {
+		output = strings.Join(errors, " ")
+	}
+	output = strings.Join(strings.Fields(output), " ")
+	return strings.ToValidUTF8(output[max(0, len(output)-most):], "")
+}
