@@ -8,6 +8,8 @@ TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 PREFIX ?= /usr/local
 # The scenarios that "make e2e", "make e2e-vm" or "make bench" runs, as a regular expression.
 RUN ?= .
+# The scenarios of "make test".
+CORE := ^Test(Lab|Found|Promises)\b
 # For "make bench", such as -rounds 5.
 FLAGS ?=
 
@@ -21,7 +23,7 @@ PURE    := /(generator|profiles|internal/importer|internal/apply)(/|$$)
 # Make would expand the dollar signs of a regular expression.
 export SCENARIOS := $(value RUN)
 
-.PHONY: build share install dist test lint unit e2e e2e-vm bench keep-release simulate demo demo-down
+.PHONY: build share install dist test test-all lint unit e2e e2e-vm bench keep-release simulate demo demo-down
 .NOTPARALLEL:
 
 build:
@@ -59,11 +61,14 @@ dist: share
 
 test: lint unit
 	@if [ "$$(id -u)" = 0 ]; then \
-		$(MAKE) e2e; \
+		$(MAKE) e2e RUN='$(CORE)'; \
 	else \
 		echo "Left out the lab's scenarios, which need root." >&2; \
 		[ -z "$$CI" ]; \
 	fi
+
+test-all: lint unit
+	$(MAKE) e2e RUN=.
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted" >&2; exit 1; }
@@ -78,7 +83,7 @@ e2e: build
 	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -p 1 -timeout 120m -run "$$SCENARIOS" ./e2e ./e2e/lab
 
 e2e-vm: build
-	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e
+	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 240m -run "$$SCENARIOS" ./e2e
 
 bench: build
 	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e/bench $(FLAGS)

@@ -239,7 +239,7 @@ nodes:
 	c.Generate()
 	c.Wipe(c.Names()...)
 	pause := c.Machine("w-1").Path(parts.ImagesDir + "/pause.tar")
-	c.Must(registry.Push(t.Context(), pause, "pause", "3.10.1"))
+	c.Must(registry.Push(t.Context(), pause, "pause", parts.Profile(parts.KubernetesVersion).Pause))
 	c.Must(os.Remove(pause))
 	c.Boot(c.Names()...)
 
@@ -289,7 +289,7 @@ nodes:
 	})
 
 	c.Check("the pause image follows registries", func(c *scenario.Cluster) {
-		pulled(c, registry, "pause/manifests/3.10.1?ns=registry.k8s.io")
+		pulled(c, registry, "pause/manifests/"+parts.Profile(parts.KubernetesVersion).Pause+"?ns=registry.k8s.io")
 	})
 
 	c.Check("there is no built-in network, no kube-proxy and no open metrics port", func(c *scenario.Cluster) {

@@ -48,8 +48,9 @@ func TestAirGap(t *testing.T) {
 		t.Helper()
 		c.Must(registry.Push(ctx, filepath.Join(images, parts.ImagesDir, archive), repository, tag))
 	}
-	push("pause.tar", "pause", "3.10.1")
-	push("coredns.tar", "coredns/coredns", "v1.12.1")
+	release := parts.Profile(parts.KubernetesVersion)
+	push("pause.tar", "pause", release.Pause)
+	push("coredns.tar", "coredns/coredns", "v"+release.CoreDNS)
 	// As with real images, the index names more than is bundled.
 	c.Must(registry.PushIndex(ctx, map[string]string{
 		runtime.GOARCH: filepath.Join(images, parts.ImagesDir, "workload.tar"), "386": filepath.Join(images, parts.ImagesDir, "pause.tar"),

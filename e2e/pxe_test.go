@@ -17,6 +17,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/netboot"
 )
 
@@ -45,7 +46,7 @@ func TestPXE(t *testing.T) {
 	c.Rekindle("reimage", "--yes", "bios", "uefi")
 	c.Boot("cp-1")
 	bios := c.BootVM(lab.VMHardware{Name: "bios", DHCP: true, Netboot: true, Disks: []lab.VMDisk{{Serial: "SYSTEM"}, {Serial: "DATA"}}})
-	uefi := c.BootVM(lab.VMHardware{Name: "uefi", DHCP: true, Netboot: true, UEFI: true, Disks: []lab.VMDisk{{Serial: "TWIN", Imaged: true}, {Serial: "TWIN"}}})
+	uefi := c.BootVM(lab.VMHardware{Name: "uefi", DHCP: true, Netboot: true, UEFI: true, Disks: []lab.VMDisk{{Serial: "TWIN", System: c.System(parts.Furnished)}, {Serial: "TWIN"}}})
 
 	c.Check("UEFI reaches the installer, which refuses an ambiguous disk", func(c *scenario.Cluster) {
 		defer func() { c.Must(uefi.PowerOff()) }()
@@ -99,11 +100,10 @@ func stockArtifacts(c *scenario.Cluster) {
 		to := filepath.Join(c.Site.Dir, "out", "artifacts", strings.TrimPrefix(name, "https://"))
 		return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.Link(file, to))
 	}
-	system, err := parts.CloudImage(c.T.Context())
+	system := c.System(parts.Furnished)
+	debian, err := netboot.Files(c.T.Context(), generator.System{OS: "debian", Arch: "amd64"}, nil)
 	c.Must(err)
-	debian, err := netboot.Files(c.T.Context(), "debian", "", "amd64", nil)
-	c.Must(err)
-	for i, file := range []string{system.Kernel, system.Initrd, system.Image} {
+	for i, file := range []string{system.Kernel(), system.Initrd(), system.Image()} {
 		c.Must(link(file, debian[i].URL))
 	}
 

@@ -59,7 +59,7 @@ func TestSeedISO(t *testing.T) {
 	vm := c.BootVM(lab.VMHardware{
 		Name: "vm-1", MACs: []string{"52:54:00:00:00:31", "52:54:00:00:01:31"}, VLAN: 40,
 		CD:    filepath.Join(c.Site.Config("vm-1"), "seed.iso"),
-		Disks: []lab.VMDisk{{Serial: "os", Imaged: true}, {Serial: "stranger"}, {Serial: "data"}, {Serial: "etcd"}},
+		Disks: []lab.VMDisk{{Serial: "os", System: c.System(parts.Furnished)}, {Serial: "stranger"}, {Serial: "data"}, {Serial: "etcd"}},
 	})
 	c.Boot("cp-1", "etcd-1")
 	const fileSystems = "for dir in /var/lib/etcd /var/lib/data; do findmnt -rno SOURCE,FSTYPE,UUID $dir; done"
@@ -134,12 +134,12 @@ func TestSeedISO(t *testing.T) {
 // seedEverything makes seed disks that hold every program and image.
 func seedEverything(c *scenario.Cluster) {
 	c.T.Helper()
-	registry := c.Mirror("_default", lab.RegistryHost)
+	registry, release := c.Mirror("_default", lab.RegistryHost), parts.Profile(parts.KubernetesVersion)
 	images, err := parts.Images(c.T.Context())
 	c.Must(err)
-	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "pause", "3.10.1"))
+	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "pause", release.Pause))
 	// Nothing here needs DNS, and unpacking CoreDNS would take the VM minutes.
-	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "coredns/coredns", "v1.12.1"))
+	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "coredns/coredns", "v"+release.CoreDNS))
 	c.Rekindle("fetch", "--mirror", lab.ArtifactsURL)
 	registry.Close()
 	c.Edit("{registries: null, artifacts: {seed: all, offline: true}}")

@@ -25,7 +25,7 @@ func TestUpgrade(t *testing.T) {
 		t.Fatal(err)
 	}
 	c := scenario.StartBaked(t, `
-kubernetes: {version: `+parts.PreviousKubernetesVersion+`}
+kubernetes: {version: `+parts.OldestKubernetesVersion+`}
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24, os: flatcar}
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24, os: debian}
@@ -34,7 +34,7 @@ nodes:
 `)
 	client := c.UseAPI()
 	firstDay := []scenario.Config{c.KeepConfig("cp-2"), c.KeepConfig("w-1")}
-	runRelease(c, parts.PreviousKubernetesVersion, c.Names()...)
+	runRelease(c, parts.OldestKubernetesVersion, c.Names()...)
 	pods := c.Deploy("web", 2, "")
 	c.Kubectl("create", "poddisruptionbudget", "web-budget", "--selector=app=web", "--min-available=2")
 
@@ -49,7 +49,7 @@ nodes:
 
 	c.Step("to the next release, within the budget", func(c *scenario.Cluster) {
 		fewest := watchReadyPods(c, "web")
-		c.Edit(`{kubernetes: {version: ` + parts.KubernetesVersion + `}}`)
+		c.Edit(`{kubernetes: {version: ` + parts.OldKubernetesVersion + `}}`)
 		applying := c.StartApply()
 		c.Eventually("the rollout names the budget that blocks it", func(ctx context.Context) error {
 			if applying.Ended() {
@@ -69,7 +69,7 @@ nodes:
 		said := c.Ends(applying, 0, "no way back", "keeps a snapshot in", "web-budget", "rollout 1 is done").Stderr
 
 		c.RunPlan(2, c.Names()...)
-		runRelease(c, parts.KubernetesVersion, c.Names()...)
+		runRelease(c, parts.OldKubernetesVersion, c.Names()...)
 		if n := fewest(); n != 1 {
 			c.T.Errorf("the fewest ready pods were %d; want 1, as the budget allows", n)
 		}
@@ -89,15 +89,15 @@ nodes:
 		c.RunPlan(2, "cp-2", "w-1")
 		c.Ready()
 		c.Voters("cp-1", "cp-2", "cp-3")
-		runRelease(c, parts.KubernetesVersion, "cp-2", "w-1")
+		runRelease(c, parts.OldKubernetesVersion, "cp-2", "w-1")
 		c.Running("web", 2)
 		c.Reaches("web", "web")
 		c.Logf("status says:\n%s", c.Rekindle("status"))
 	})
 
 	c.Check("going back is refused", func(c *scenario.Cluster) {
-		c.Edit(`{kubernetes: {version: ` + parts.PreviousKubernetesVersion + `}}`)
-		defer c.Edit(`{kubernetes: {version: ` + parts.KubernetesVersion + `}}`)
+		c.Edit(`{kubernetes: {version: ` + parts.OldestKubernetesVersion + `}}`)
+		defer c.Edit(`{kubernetes: {version: ` + parts.OldKubernetesVersion + `}}`)
 		c.Refuses("apply --yes", "cannot go back to 1.33")
 	})
 

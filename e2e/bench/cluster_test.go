@@ -8,10 +8,13 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/client-go/rest"
 
+	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 )
 
+// Both installers get the published build, which has kubeadm.
 const nodes = `
+kubernetes: {version: ` + parts.OldKubernetesVersion + `}
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24}

@@ -95,7 +95,7 @@ func (k *kubeadm) configure(m *lab.Machine, n lab.Node) error {
 		lab.Node
 		First, ControlPlane bool
 		Version, Endpoint   string
-	}{n, n.Name == "cp-1", k.isControlPlane(n.Name), parts.KubernetesVersion, k.endpoint()}
+	}{n, n.Name == "cp-1", k.isControlPlane(n.Name), parts.OldKubernetesVersion, k.endpoint()}
 	for name, path := range kubeadmPaths {
 		var text bytes.Buffer
 		if err := errors.Join(

@@ -32,7 +32,8 @@ defaults:
     [plugins."io.containerd.cri.v1.runtime"]
     restrict_oom_score_adj = true
   kubelet:
-    config: # the disk is the host's
+    config: # the cgroups and the disk are the host's
+      failCgroupV1: false
       imageGCHighThresholdPercent: 100
       evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
 `

@@ -25,11 +25,12 @@ type dress struct {
 	id             string // in os-release
 	ignition       bool   // also means a read-only /usr and the user core
 	networkManager bool   // rather than systemd-networkd
-	ostree         bool   // /usr/local, /opt and /home lead into /var
+	noNft          bool
+	ostree         bool // /usr/local, /opt and /home lead into /var
 }
 
 var dresses = map[OS]dress{
-	Debian:       {id: "debian"},
+	Debian:       {id: "debian", noNft: true},
 	Ubuntu:       {id: "ubuntu"},
 	Rocky:        {id: "rocky", networkManager: true},
 	Flatcar:      {id: "flatcar", ignition: true},
@@ -89,6 +90,9 @@ func (d dress) apply(root, hostname string) error {
 	e.write("/usr/lib/systemd/system/lab-reboot.service", rebootUnit, 0o644)
 	e.link("/usr/lib/systemd/system/reboot.target.wants/lab-reboot.service", "../lab-reboot.service")
 	e.mask(hostUnits...)
+	if d.noNft {
+		e.remove("/usr/sbin/nft")
+	}
 
 	renderer := "netplan"
 	if d.networkManager {

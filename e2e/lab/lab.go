@@ -64,18 +64,14 @@ func assemble(ctx context.Context) (k kit, err error) {
 	return k, err
 }
 
-// Prepare makes every part that a lab needs. Open does so too; calling Prepare
+// Prepare makes the parts that most labs need. Open does so too; calling Prepare
 // first keeps a cold build out of a scenario's time.
 func Prepare(ctx context.Context) error {
 	if _, err := assemble(ctx); err != nil {
 		return err
 	}
-	for _, version := range []string{parts.KubernetesVersion, parts.PreviousKubernetesVersion} {
-		if _, err := parts.Mirror(ctx, version); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err := parts.Mirror(ctx, parts.KubernetesVersion)
+	return err
 }
 
 // Open makes an empty lab, after removing what labs that were killed left behind.

@@ -10,8 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +18,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 )
 
-// VMHardware is what an emulated x86-64 machine is made of.
+// VMHardware is what an emulated machine is made of.
 type VMHardware struct {
 	Name    string     // in logs
 	Address netip.Addr // says which subnet it is plugged into
@@ -32,16 +30,20 @@ type VMHardware struct {
 	UEFI bool
 	// Netboot puts the first NIC ahead of the first disk in the boot order.
 	Netboot bool
-	Disks   []VMDisk
-	// CD is the path of a disc in its drive.
-	CD string
+	// OwnBootOrder leaves the boot order to UEFI's variables, which last as long as the VM.
+	OwnBootOrder bool
+	// ARM64, if set, makes it an arm64 machine, which has no firmware and is handed this system's kernel.
+	ARM64 parts.VMSystem
+	Disks []VMDisk
+	// CD is the path of a disc in its drive, and Seed that of a read-only virtio disk.
+	CD, Seed string
 }
 
 // A VMDisk holds 8 GiB.
 type VMDisk struct {
 	Serial string
-	// Imaged starts it as a clone of parts.CloudImage, and not empty.
-	Imaged bool
+	// System, if set, starts it as a clone of that image, and not empty.
+	System parts.VMSystem
 }
 
 // A VM is a machine with firmware, a kernel and disks of its own, emulated by QEMU. It is safe for
@@ -54,6 +56,8 @@ type VM struct {
 
 	mu   sync.Mutex
 	qemu *emulator // nil while it is off
+	// examined is how much of the console Crash has read.
+	examined int64
 }
 
 // An emulator lasts from power-on to power-off, through any reboots.
@@ -82,6 +86,11 @@ func (l *Lab) NewVM(ctx context.Context, hw VMHardware) (*VM, error) {
 	if err := os.Mkdir(v.file(""), 0o700); err != nil {
 		return nil, err
 	}
+	if hw.UEFI {
+		if err := run(exec.CommandContext(ctx, "cp", ovmf+"VARS_4M.fd", v.file(variablesName))); err != nil {
+			return nil, err
+		}
+	}
 	for i := range hw.Disks {
 		if err := v.Wipe(ctx, i); err != nil {
 			return nil, err
@@ -92,16 +101,17 @@ func (l *Lab) NewVM(ctx context.Context, hw VMHardware) (*VM, error) {
 
 // Wipe cuts the power, and makes a disk, counted from 0, as it was at first.
 func (v *VM) Wipe(ctx context.Context, disk int) error {
+	return v.Replace(ctx, disk, v.hardware.Disks[disk].System)
+}
+
+// Replace is Wipe with a clone of another system, or with none.
+func (v *VM) Replace(ctx context.Context, disk int, system parts.VMSystem) error {
 	if err := v.PowerOff(); err != nil {
 		return err
 	}
-	system, err := parts.CloudImage(ctx)
-	if err != nil {
-		return err
-	}
 	args := []string{"create", "-f", "qcow2"}
-	if v.hardware.Disks[disk].Imaged {
-		args = append(args, "-F", "qcow2", "-b", system.Image)
+	if system != "" {
+		args = append(args, "-F", "qcow2", "-b", system.Image())
 	}
 	return run(exec.CommandContext(ctx, "qemu-img", append(args, v.file(diskName(disk)), "8G")...))
 }
@@ -143,91 +153,6 @@ func (v *VM) PowerOn(ctx context.Context) error {
 	return nil
 }
 
-func (v *VM) start(ctx context.Context, q *emulator) (err error) {
-	hw := v.hardware
-	if hw.DHCP {
-		if err := v.lab.reserve(hw.MACs[0], hw.Address); err != nil {
-			return err
-		}
-	}
-	args := []string{
-		// Under this AMD model the guest does without page table isolation, which is slow to emulate.
-		"-machine", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "2G",
-		"-no-user-config", "-nodefaults", "-nographic", "-device", "virtio-rng", "-device", "virtio-serial",
-		"-chardev", "file,id=console,append=on,path=console.log", "-serial", "chardev:console",
-		"-chardev", "file,id=journal,append=on,path=journal.log", "-device", "virtserialport,name=journal,chardev=journal",
-		"-device", "virtserialport,name=shell,chardev=shell", "-mon", "chardev=monitor,mode=control",
-	}
-	for name, to := range map[string]**dialogue{"shell": &q.shell, "monitor": &q.monitor} {
-		ours, fd, err := q.socket(unix.SOCK_STREAM)
-		if err != nil {
-			return err
-		}
-		*to, args = newDialogue(ours), append(args, "-chardev", "socket,id="+name+",fd="+fd)
-	}
-	if hw.UEFI {
-		args = append(args, "-bios", "OVMF.fd", "-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=no")
-	}
-	for i, mac := range hw.MACs {
-		backend, err := v.plug(ctx, q, i)
-		if err != nil {
-			return err
-		}
-		device := fmt.Sprintf("virtio-net-pci,id=%s,netdev=net%d,mac=%s", nicName(i), i, mac)
-		if hw.UEFI || !hw.Netboot {
-			device += ",romfile="
-		}
-		if hw.Netboot && i == 0 {
-			device += ",bootindex=0"
-		}
-		args = append(args, "-netdev", fmt.Sprintf("%s,id=net%d", backend, i), "-device", device)
-	}
-	for i, disk := range hw.Disks {
-		device := fmt.Sprintf("virtio-blk-pci,drive=disk%d,serial=%s", i, optionText(disk.Serial))
-		if i == 0 {
-			device += ",bootindex=1"
-		}
-		args = append(args, "-drive", fmt.Sprintf("if=none,id=disk%d,format=qcow2,cache=unsafe,discard=unmap,file=%s", i, diskName(i)), "-device", device)
-	}
-	if hw.CD != "" {
-		args = append(args, "-drive", "if=none,id=cd,format=raw,media=cdrom,file="+optionText(hw.CD), "-device", "ide-cd,drive=cd")
-	}
-	console, err := os.OpenFile(v.file("console.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer console.Close()
-	q.cmd = v.lab.Command(context.WithoutCancel(ctx), "qemu-system-x86_64", args...)
-	q.cmd.Dir, q.cmd.ExtraFiles, q.cmd.Stderr = v.file(""), q.theirs, console
-	return q.cmd.Start()
-}
-
-// optionText escapes a value in one of QEMU's lists of options.
-func optionText(value string) string { return strings.ReplaceAll(value, ",", ",,") }
-
-// pass hands a file to QEMU, and returns the descriptor that it has there.
-func (q *emulator) pass(file *os.File) (fd string) {
-	q.theirs = append(q.theirs, file)
-	return strconv.Itoa(unix.Stderr + len(q.theirs))
-}
-
-// socket returns our end of a connection to QEMU, and the descriptor of the other.
-func (q *emulator) socket(kind int) (ours *os.File, fd string, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, "", err
-	}
-	ours = os.NewFile(uintptr(pair[0]), "qemu")
-	q.ours = append(q.ours, ours)
-	return ours, q.pass(os.NewFile(uintptr(pair[1]), "lab")), nil
-}
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		f.Close()
-	}
-}
-
 // PowerOff cuts the power, if the VM has any.
 func (v *VM) PowerOff() error {
 	v.mu.Lock()
@@ -261,7 +186,7 @@ func (v *VM) Console() (string, error) {
 	return string(data), err
 }
 
-// Journal returns the journals of all its boots of parts.CloudImage.
+// Journal returns the journals of all its boots of parts.Furnished, or with WatcherUnits.
 func (v *VM) Journal() (string, error) {
 	data, err := os.ReadFile(v.file("journal.log"))
 	return string(data), err

@@ -13,6 +13,14 @@ import (
 	"time"
 )
 
+// WatcherUnits is a node's key units, in YAML, that opens the lab's shell and journal on a stock image.
+const WatcherUnits = `[
+  {name: lab-shell.service, content: "[Install]\nWantedBy=multi-user.target\n[Service]\nExecStart=sh -c '` +
+	`exec <>/dev/virtio-ports/shell >&0; while read -r id script; do echo $$script | base64 -d >/run/lab-script; ` +
+	`sh -e /run/lab-script </dev/null >/run/lab-shell 2>&1; echo \"$$id $$? $$(base64 -w0 /run/lab-shell)\"; done'"},
+  {name: lab-journal.service, content: "[Install]\nWantedBy=multi-user.target\n[Service]\nExecStart=sh -c '` +
+	`exec journalctl --boot --follow --lines=all --no-hostname --output=short-monotonic >/dev/virtio-ports/journal'"}]`
+
 // A dialogue is a stream of lines, on which each answer has its question's number. Answers that
 // come too late are passed over.
 type dialogue struct {
@@ -46,8 +54,8 @@ func (d *dialogue) ask(ctx context.Context, question func(number int) string, an
 	}
 }
 
-// Exec runs a shell script as root in a VM that has booted parts.CloudImage, and returns what it
-// prints. It needs no network. As on a Machine, it is to observe or to cause a fault.
+// Exec runs a shell script as root in a VM that has booted parts.Furnished or has WatcherUnits, and
+// returns what it prints. It needs no network. As on a Machine, it is to observe or to cause a fault.
 func (v *VM) Exec(ctx context.Context, script string) (string, error) {
 	q, err := v.running()
 	if err != nil {

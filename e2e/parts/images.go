@@ -11,6 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+
+	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
 // WorkloadImage names the image of e2e/tools/workload, whose entry point is
@@ -20,28 +23,36 @@ const WorkloadImage = "lab.invalid/workload:1"
 // ImagesDir is where a machine's template keeps image archives for firstboot.
 const ImagesDir = "var/lib/rekindle/images"
 
-// Images returns a file-system layer that holds, in ImagesDir, the archives
-// pause.tar, coredns.tar and workload.tar. The first two are local builds under
-// the names that nodes ask for.
+// Images returns a file-system layer that holds, in ImagesDir, the archives pause.tar, coredns.tar and
+// workload.tar. The first two are local builds, under the names that each release's nodes ask for.
 func Images(ctx context.Context) (string, error) {
-	own, err := workload.build(ctx)
-	if err != nil {
-		return "", err
-	}
 	dns, err := coreDNS.build(ctx)
 	if err != nil {
 		return "", err
 	}
-	return cached("images-"+filepath.Base(own)+"-"+filepath.Base(dns), func(dir string) error {
+	return images(ctx, runtime.GOARCH, filepath.Join(dns, "coredns"))
+}
+
+// images leaves out CoreDNS if it is given none.
+func images(ctx context.Context, arch, dns string) (string, error) {
+	own, err := workload.on(arch).build(ctx)
+	if err != nil {
+		return "", err
+	}
+	var pauseTags, dnsTags []string
+	for minor := profiles.OldestMinor; minor <= profiles.NewestMinor; minor++ {
+		release, _ := profiles.Kubernetes(minor)
+		pauseTags, dnsTags = append(pauseTags, release.PauseImage()), append(dnsTags, release.CoreDNSImage())
+	}
+	return cached("images-"+fingerprint(slices.Concat([]string{own, dns}, pauseTags, dnsTags)...), func(dir string) error {
 		dir = filepath.Join(dir, ImagesDir)
-		if err := os.MkdirAll(dir, 0o755); err != nil {
+		err := errors.Join(os.MkdirAll(dir, 0o755),
+			writeProgram(dir, arch, filepath.Join(own, "pause"), slices.Compact(pauseTags)...),
+			writeProgram(dir, arch, filepath.Join(own, "workload"), WorkloadImage))
+		if dns == "" {
 			return err
 		}
-		return errors.Join(
-			WriteImage(dir, "registry.k8s.io/pause:3.10.1", filepath.Join(own, "pause")),
-			WriteImage(dir, "registry.k8s.io/coredns/coredns:v1.12.1", filepath.Join(dns, "coredns")),
-			WriteImage(dir, WorkloadImage, filepath.Join(own, "workload")),
-		)
+		return errors.Join(err, writeProgram(dir, arch, dns, slices.Compact(dnsTags)...))
 	})
 }
 
@@ -66,17 +77,28 @@ type imageManifest struct {
 
 // WriteImage writes a Docker archive of an image that holds one static program.
 func WriteImage(dir, tag, binary string) error {
+	return writeProgram(dir, runtime.GOARCH, binary, tag)
+}
+
+func writeProgram(dir, arch, binary string, tags ...string) error {
 	name := filepath.Base(binary)
-	return writeImageOf(filepath.Join(dir, name+".tar"), tag, "65532:65532", imageFile{name, binary})
+	return image{tags: tags, arch: arch, user: "65532:65532", files: []imageFile{{name, binary}}}.write(filepath.Join(dir, name+".tar"))
+}
+
+// An image's entry point is its first file.
+type image struct {
+	tags       []string
+	arch, user string
+	files      []imageFile
 }
 
 type imageFile struct{ name, source string }
 
-// writeImageOf writes a Docker archive whose entry point is the first file.
-func writeImageOf(path, tag, user string, files ...imageFile) error {
+// write makes a Docker archive.
+func (i image) write(path string) error {
 	var layer bytes.Buffer
 	tw := tar.NewWriter(&layer)
-	for _, file := range files {
+	for _, file := range i.files {
 		data, err := os.ReadFile(file.source)
 		if err != nil {
 			return err
@@ -89,22 +111,22 @@ func writeImageOf(path, tag, user string, files ...imageFile) error {
 		return err
 	}
 
-	config := imageConfig{Architecture: runtime.GOARCH, OS: "linux"}
-	config.Config.User = user
-	config.Config.Entrypoint = []string{"/" + files[0].name}
+	config := imageConfig{Architecture: i.arch, OS: "linux"}
+	config.Config.User = i.user
+	config.Config.Entrypoint = []string{"/" + i.files[0].name}
 	config.RootFS.Type = "layers"
 	config.RootFS.DiffIDs = []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer.Bytes()))}
 	configJSON, err := json.Marshal(config)
 	if err != nil {
 		return err
 	}
-	manifestJSON, err := json.Marshal([]imageManifest{{Config: "config.json", RepoTags: []string{tag}, Layers: []string{"layer.tar"}}})
+	manifestJSON, err := json.Marshal([]imageManifest{{Config: "config.json", RepoTags: i.tags, Layers: []string{"layer.tar"}}})
 	if err != nil {
 		return err
 	}
 
-	var image bytes.Buffer
-	tw = tar.NewWriter(&image)
+	var archive bytes.Buffer
+	tw = tar.NewWriter(&archive)
 	if err := errors.Join(
 		addFile(tw, "manifest.json", 0o644, manifestJSON),
 		addFile(tw, "config.json", 0o644, configJSON),
@@ -113,5 +135,5 @@ func writeImageOf(path, tag, user string, files ...imageFile) error {
 	); err != nil {
 		return err
 	}
-	return os.WriteFile(path, image.Bytes(), 0o644)
+	return os.WriteFile(path, archive.Bytes(), 0o644)
 }

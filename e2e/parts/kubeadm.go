@@ -6,20 +6,22 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
 // Kubeadm returns a file-system layer with all that kubeadm needs, made of the programs that
 // Rekindle's nodes run: binaries in /opt/bin and /opt/cni/bin, and in ImagesDir an archive of each
-// control-plane image, tagged as KubernetesVersion.
+// control-plane image, tagged as OldKubernetesVersion.
 func Kubeadm(ctx context.Context) (string, error) {
-	kubernetes, err := Kubernetes(ctx, KubernetesVersion)
+	published, err := Kubernetes(ctx, OldKubernetesVersion)
 	if err != nil {
 		return "", err
 	}
-	name := "kubeadm-" + KubernetesVersion
+	name := "kubeadm-" + OldKubernetesVersion
 	built := map[string]string{}
-	for _, p := range []program{etcd, containerd, runc, cni} {
+	profile := Profile(OldKubernetesVersion)
+	for _, p := range []program{etcd.at(profile.Etcd), containerd.at(profile.Containerd), runc, cni} {
 		if built[p.name], err = p.build(ctx); err != nil {
 			return "", err
 		}
@@ -27,7 +29,7 @@ func Kubeadm(ctx context.Context) (string, error) {
 	}
 	return cached(name, func(dir string) error {
 		for from, to := range map[string]string{
-			kubernetes: "opt/bin", built[etcd.name]: "opt/bin", built[containerd.name]: "opt/bin", built[runc.name]: "opt/bin",
+			published: "opt/bin", built[etcd.name]: "opt/bin", built[containerd.name]: "opt/bin", built[runc.name]: "opt/bin",
 			built[cni.name]: "opt/cni/bin",
 		} {
 			if err := linkAll(from, filepath.Join(dir, to)); err != nil {
@@ -42,7 +44,8 @@ func Kubeadm(ctx context.Context) (string, error) {
 			if err != nil {
 				return err
 			}
-			if err := writeImageOf(filepath.Join(dir, ImagesDir, name+".tar"), "registry.k8s.io/"+name+":v"+KubernetesVersion, "0", files...); err != nil {
+			image := image{tags: []string{"registry.k8s.io/" + name + ":v" + OldKubernetesVersion}, arch: runtime.GOARCH, user: "0", files: files}
+			if err := image.write(filepath.Join(dir, ImagesDir, name+".tar")); err != nil {
 				return err
 			}
 		}

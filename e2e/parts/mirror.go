@@ -2,6 +2,7 @@ package parts
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -24,43 +25,63 @@ type release struct {
 	signed    bool   // the checksum file is PGP clear-signed
 }
 
-var releases = []release{
-	{
+var (
+	etcdRelease = release{
 		program:   etcd,
 		path:      "github.com/etcd-io/etcd/releases/download/vVERSION/etcd-vVERSION-linux-ARCH.tar.gz",
 		prefix:    "etcd-vVERSION-linux-ARCH/",
 		checksums: "SHA256SUMS",
-	},
-	{
+	}
+	containerdRelease = release{
 		program:   containerd,
 		path:      "github.com/containerd/containerd/releases/download/vVERSION/containerd-static-VERSION-linux-ARCH.tar.gz",
 		prefix:    "bin/",
 		checksums: "containerd-static-VERSION-linux-ARCH.tar.gz.sha256sum",
-	},
-	{
+	}
+	runcRelease = release{
 		program:   runc,
 		path:      "github.com/opencontainers/runc/releases/download/vVERSION/runc.ARCH",
 		checksums: "runc.sha256sum",
 		signed:    true,
-	},
-	{
+	}
+	cniRelease = release{
 		program:   cni,
 		path:      "github.com/containernetworking/plugins/releases/download/vVERSION/cni-plugins-linux-ARCH-vVERSION.tgz",
 		prefix:    "./",
 		checksums: "cni-plugins-linux-ARCH-vVERSION.tgz.sha256",
-	},
+	}
+)
+
+// of returns the release with another build of its program.
+func (r release) of(p program) release {
+	r.program = p
+	return r
 }
 
 // Mirror returns folders that together hold, under upstream's HOST/PATH, every
 // download that a node of this Kubernetes release needs, with checksum files.
 func Mirror(ctx context.Context, kubernetesVersion string) ([]string, error) {
-	dir, err := mirrorKubernetes(ctx, kubernetesVersion)
+	binaries, err := Kubernetes(ctx, kubernetesVersion)
 	if err != nil {
 		return nil, err
 	}
-	dirs := []string{dir}
+	profile := Profile(kubernetesVersion)
+	dirs, err := mirrorAll(ctx, etcdRelease.of(etcd.at(profile.Etcd)), containerdRelease.of(containerd.at(profile.Containerd)),
+		runcRelease, cniRelease)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := mirrorKubernetes(binaries, kubernetesVersion, runtime.GOARCH)
+	return append(dirs, dir), err
+}
+
+func mirrorAll(ctx context.Context, releases ...release) (dirs []string, err error) {
 	for _, r := range releases {
-		dir, err := r.mirror(ctx)
+		binaries, err := r.build(ctx)
+		if err != nil {
+			return nil, err
+		}
+		dir, err := r.mirror(binaries)
 		if err != nil {
 			return nil, err
 		}
@@ -69,14 +90,15 @@ func Mirror(ctx context.Context, kubernetesVersion string) ([]string, error) {
 	return dirs, nil
 }
 
-func mirrorKubernetes(ctx context.Context, version string) (string, error) {
-	binaries, err := Kubernetes(ctx, version)
+func mirrorKubernetes(binaries, version, arch string) (string, error) {
+	entries, err := os.ReadDir(binaries)
 	if err != nil {
 		return "", err
 	}
 	return cached("mirror-"+filepath.Base(binaries), func(dir string) error {
-		for _, name := range kubernetesBinaries {
-			path := filepath.Join(dir, kubernetesPath(version, name))
+		for _, entry := range entries {
+			name := entry.Name()
+			path := filepath.Join(dir, kubernetesPath(version, arch, name))
 			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 				return err
 			}
@@ -95,16 +117,12 @@ func mirrorKubernetes(ctx context.Context, version string) (string, error) {
 	})
 }
 
-func (r release) mirror(ctx context.Context) (string, error) {
-	binaries, err := r.build(ctx)
-	if err != nil {
-		return "", err
-	}
+func (r release) mirror(binaries string) (string, error) {
 	version, err := r.version()
 	if err != nil {
 		return "", err
 	}
-	expand := strings.NewReplacer("VERSION", version, "ARCH", runtime.GOARCH).Replace
+	expand := strings.NewReplacer("VERSION", version, "ARCH", cmp.Or(r.arch, runtime.GOARCH)).Replace
 	return cached("release-"+filepath.Base(binaries), func(dir string) error {
 		path := filepath.Join(dir, expand(r.path))
 		err := os.MkdirAll(filepath.Dir(path), 0o755)

@@ -3,27 +3,46 @@ package parts
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
 
-// A program is built from the module e2e/tools/NAME, whose go.mod pins it.
+// A program is built from a module in e2e/tools, whose go.mod pins it. The module's folder is NAME,
+// or NAME-MINOR for a program of which the lab runs several releases.
 type program struct {
 	name     string
+	minor    string            // such as 3.7
+	arch     string            // empty for the host's
 	module   string            // the requirement that gives the version
 	revision string            // stands in for the version of the lab's own code
 	binaries map[string]string // file name to package
 	tags     string
-	ldflags  string   // VERSION is replaced
+	ldflags  string   // VERSION and MINOR are replaced
 	cgo      []string // Debian packages of the C libraries that it links
 }
 
 const cniPackages = "github.com/containernetworking/plugins/plugins/"
 
 var (
+	kubernetes = program{
+		name:   "kubernetes",
+		module: "k8s.io/kubernetes",
+		binaries: map[string]string{
+			"kube-apiserver":          "k8s.io/kubernetes/cmd/kube-apiserver",
+			"kube-controller-manager": "k8s.io/kubernetes/cmd/kube-controller-manager",
+			"kube-scheduler":          "k8s.io/kubernetes/cmd/kube-scheduler",
+			"kube-proxy":              "k8s.io/kubernetes/cmd/kube-proxy",
+			"kubelet":                 "k8s.io/kubernetes/cmd/kubelet",
+			"kubectl":                 "k8s.io/kubernetes/cmd/kubectl",
+		},
+		ldflags: "-X k8s.io/component-base/version.gitVersion=vVERSION " +
+			"-X k8s.io/component-base/version.gitMajor=1 -X k8s.io/component-base/version.gitMinor=MINOR",
+	}
 	etcd = program{
 		name:   "etcd",
 		module: "go.etcd.io/etcd/server/v3",
@@ -91,8 +110,10 @@ var (
 	}
 )
 
-// Etcd returns a folder that holds etcd, etcdctl and etcdutl.
-func Etcd(ctx context.Context) (string, error) { return etcd.build(ctx) }
+// Etcd returns a folder that holds the etcd, etcdctl and etcdutl that go with KubernetesVersion.
+func Etcd(ctx context.Context) (string, error) {
+	return etcd.at(Profile(KubernetesVersion).Etcd).build(ctx)
+}
 
 // Runc returns the path of a static runc.
 func Runc(ctx context.Context) (string, error) {
@@ -106,9 +127,35 @@ func Ignition(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "ignition"), err
 }
 
+// at returns the program as built from the module for a release, such as 3.7.4.
+func (p program) at(version string) program {
+	p.minor = version[:strings.LastIndex(version, ".")]
+	return p
+}
+
+// on returns the program as built for an architecture.
+func (p program) on(arch string) program {
+	if p.arch = arch; arch == runtime.GOARCH {
+		p.arch = ""
+	}
+	return p
+}
+
+// only leaves out the other binaries.
+func (p program) only(names ...string) program {
+	p.binaries = maps.Clone(p.binaries)
+	maps.DeleteFunc(p.binaries, func(name, _ string) bool { return !slices.Contains(names, name) })
+	return p
+}
+
+// dashed joins the parts of a name that are not empty.
+func dashed(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "-")
+}
+
 func (p program) source() (string, error) {
 	root, err := Checkout()
-	return filepath.Join(root, "e2e", "tools", p.name), err
+	return filepath.Join(root, "e2e", "tools", dashed(p.name, p.minor)), err
 }
 
 func (p program) version() (string, error) {
@@ -142,7 +189,7 @@ func (p program) build(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return cached(p.name+"-"+version, func(dir string) error {
+	return cached(dashed(p.name, version, p.arch), func(dir string) error {
 		cgo := "CGO_ENABLED=0"
 		if len(p.cgo) > 0 {
 			cgo = "CGO_ENABLED=1"
@@ -150,12 +197,14 @@ func (p program) build(ctx context.Context) (string, error) {
 				return err
 			}
 		}
-		ldflags := "-s -w " + strings.ReplaceAll(p.ldflags, "VERSION", version)
+		_, minor, _ := strings.Cut(p.minor, ".")
+		ldflags := "-s -w " + strings.NewReplacer("VERSION", version, "MINOR", minor).Replace(p.ldflags)
 		for name, pkg := range p.binaries {
-			cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false",
+			// Without debugging data, and with a lazier garbage collector, the compiler is faster.
+			cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false",
 				"-tags", p.tags, "-ldflags", ldflags, "-o", filepath.Join(dir, name), pkg)
 			cmd.Dir = source
-			cmd.Env = append(os.Environ(), cgo, "GOWORK=off")
+			cmd.Env = append(os.Environ(), cgo, "GOWORK=off", "GOGC=400", "GOARCH="+p.arch)
 			if err := run(cmd); err != nil {
 				return err
 			}

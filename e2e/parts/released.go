@@ -11,14 +11,31 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
+
+	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
-// The Kubernetes releases that the lab runs. The older one is for upgrades.
+// The Kubernetes releases that the lab builds from source. Scenarios run the first unless they say
+// otherwise, and the second is for upgrades.
 const (
-	KubernetesVersion         = "1.34.3"
-	PreviousKubernetesVersion = "1.33.4"
+	KubernetesVersion         = "1.37.2"
+	PreviousKubernetesVersion = "1.36.3"
 )
+
+// The two oldest releases that Rekindle supports. The lab takes their published builds.
+const (
+	OldestKubernetesVersion = "1.33.4"
+	OldKubernetesVersion    = "1.34.3"
+)
+
+// Profile returns the versions that Rekindle pairs with one of those releases.
+func Profile(kubernetesVersion string) profiles.Release {
+	minor, _ := strconv.Atoi(strings.Split(kubernetesVersion, ".")[1]) // the lab's own constants
+	release, _ := profiles.Kubernetes(minor)
+	return release
+}
 
 const linterVersion = "2.12.2"
 
@@ -26,16 +43,19 @@ var kubernetesBinaries = []string{
 	"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl", "kubeadm",
 }
 
-// Kubernetes returns a folder that holds a release's binaries, kubectl and
-// kubeadm among them.
+// Kubernetes returns a folder that holds a release's binaries, kubectl among them. A published
+// build also has kubeadm.
 func Kubernetes(ctx context.Context, version string) (string, error) {
+	if version == KubernetesVersion || version == PreviousKubernetesVersion {
+		return kubernetes.at(version).build(ctx)
+	}
 	return cached("kubernetes-"+version, func(dir string) error {
 		if hasMicromamba() {
 			return fromCondaForge(ctx, dir, kubernetesBinaries,
 				"kubernetes-server="+version, "kubernetes-node="+version, "kubernetes-client="+version)
 		}
 		for _, name := range kubernetesBinaries {
-			if err := download(ctx, "https://"+kubernetesPath(version, name), filepath.Join(dir, name)); err != nil {
+			if err := download(ctx, "https://"+kubernetesPath(version, runtime.GOARCH, name), filepath.Join(dir, name)); err != nil {
 				return err
 			}
 		}
@@ -55,8 +75,8 @@ func Linter(ctx context.Context) (string, error) {
 	})
 }
 
-func kubernetesPath(version, name string) string {
-	return "dl.k8s.io/release/v" + version + "/bin/linux/" + runtime.GOARCH + "/" + name
+func kubernetesPath(version, arch, name string) string {
+	return "dl.k8s.io/release/v" + version + "/bin/linux/" + arch + "/" + name
 }
 
 func hasMicromamba() bool {

@@ -20,14 +20,19 @@ var rootPackages = []string{
 // needs root.
 func Root(ctx context.Context) (string, error) {
 	return cached(rootName, func(dir string) error {
-		if err := Install(ctx, "mmdebstrap", "debian-archive-keyring"); err != nil {
-			return err
-		}
-		// In a mount namespace of its own, so that an interrupted run leaves
-		// nothing of the host mounted inside a folder that will be deleted.
-		return run(exec.CommandContext(ctx, "unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=minbase",
-			"--include="+strings.Join(rootPackages, ","), "bookworm", dir))
+		return bootstrap(ctx, "--variant=minbase", include(rootPackages...), "bookworm", dir)
 	})
+}
+
+func include(packages ...string) string { return "--include=" + strings.Join(packages, ",") }
+
+// bootstrap runs mmdebstrap in a mount namespace of its own, so that an interrupted run leaves
+// nothing of the host mounted inside a folder that will be deleted.
+func bootstrap(ctx context.Context, args ...string) error {
+	if err := Install(ctx, "mmdebstrap", "debian-archive-keyring"); err != nil {
+		return err
+	}
+	return run(exec.CommandContext(ctx, "unshare", append([]string{"--mount", "mmdebstrap", "--mode=root"}, args...)...))
 }
 
 // cloudInitScript runs the root's cloud-init with the root's Python. Installed on

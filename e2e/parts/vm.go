@@ -10,63 +10,68 @@ import (
 	"strings"
 )
 
-// vmRootName must change whenever vmPackages does.
-const vmRootName = "vm-root-bookworm-2"
-
-var vmPackages = []string{
+var furnishedPackages = []string{
 	"systemd", "systemd-sysv", "systemd-resolved", "udev", "dbus", "cloud-init", "cloud-guest-utils", "fdisk", "netplan.io",
-	"network-manager", "nftables", "iptables", "iproute2", "curl", "ca-certificates", "kmod", "procps", "sudo", "e2fsprogs",
-	"linux-image-amd64", "initramfs-tools", "grub-pc-bin", "grub-efi-amd64-bin",
+	"network-manager", "iptables", "iproute2", "curl", "ca-certificates", "kmod", "procps", "sudo", "e2fsprogs",
+	"linux-image-amd64", "initramfs-tools", "dracut-core", "lvm2", "mdadm", "efibootmgr", "grub-pc-bin", "grub-efi-amd64-bin",
 }
 
-// QEMU installs the emulator, its firmware, and the iPXE programs that a netboot hands out.
-func QEMU(ctx context.Context) error {
-	return Install(ctx, "qemu-system-x86", "qemu-utils", "ipxe", "ipxe-qemu", "ovmf", "e2fsprogs", "fdisk", "mtools")
-}
+var (
+	//go:embed vmimage.sh
+	vmImageScript string
+	//go:embed furnished.sh
+	furnishedScript string
+)
 
-// vmRoot returns a Debian file system with a kernel, no initrd, and GRUB's files.
-func vmRoot(ctx context.Context) (string, error) {
-	return cached(vmRootName, func(dir string) error {
-		if err := Install(ctx, "mmdebstrap", "debian-archive-keyring"); err != nil {
-			return err
-		}
-		return run(exec.CommandContext(ctx, "env", "INITRD=No", "unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=minbase",
-			"--architectures=amd64", "--include="+strings.Join(vmPackages, ","), "bookworm", dir))
+// VMSystem is the folder of what stands in for a distribution's downloads.
+type VMSystem string
+
+// Image is a qcow2 disk that boots into cloud-init; on x86-64, by BIOS or UEFI.
+func (s VMSystem) Image() string { return filepath.Join(string(s), "cloud.qcow2") }
+
+// Kernel is the image's own.
+func (s VMSystem) Kernel() string { return filepath.Join(string(s), "vmlinuz") }
+
+// Initrd is the image's own, which initramfs-tools made.
+func (s VMSystem) Initrd() string { return filepath.Join(string(s), "initrd") }
+
+// Dracut is another initrd for the kernel, with LVM and RAID. Only Furnished has one.
+func (s VMSystem) Dracut() string { return filepath.Join(string(s), "dracut") }
+
+// Furnished returns a small Debian 12 that has drivers for the lab's VMs only, carries Images, and
+// answers the lab's shell without any config. Making it needs root.
+func Furnished(ctx context.Context) (VMSystem, error) {
+	root, err := cached("vm-root-"+fingerprint(furnishedPackages...), func(dir string) error {
+		return bootstrap(ctx, "--variant=minbase", "--architectures=amd64", include(furnishedPackages...), "bookworm", dir)
 	})
-}
-
-//go:embed vmimage.sh
-var vmImageScript string
-
-// VMSystem holds the paths of what stands in for a distribution's downloads.
-type VMSystem struct {
-	// Kernel and Initrd have drivers for the lab's VMs only.
-	Kernel, Initrd string
-	// Image is a qcow2 disk that boots by BIOS or UEFI into cloud-init. It carries Images.
-	Image string
-}
-
-// CloudImage returns a system for VMs, made from Debian's packages. Making it needs root.
-func CloudImage(ctx context.Context) (VMSystem, error) {
-	if err := QEMU(ctx); err != nil {
-		return VMSystem{}, err
-	}
-	root, err := vmRoot(ctx)
 	if err != nil {
-		return VMSystem{}, err
+		return "", err
 	}
 	images, err := Images(ctx)
 	if err != nil {
-		return VMSystem{}, err
+		return "", err
 	}
-	sum := sha256.Sum256([]byte(vmRootName + filepath.Base(images) + vmImageScript))
-	dir, err := cached(fmt.Sprintf("vm-image-%x", sum[:6]), func(dir string) error {
-		cmd := exec.CommandContext(ctx, "unshare", "--mount", "sh", "-ec", vmImageScript, "vmimage.sh", images+":"+root)
+	return makeSystem(ctx, furnishedScript, images, root)
+}
+
+// makeSystem runs a system's script on an overlay of layers, the topmost first.
+func makeSystem(ctx context.Context, script string, layers ...string) (VMSystem, error) {
+	if _, err := Emulator(ctx); err != nil {
+		return "", err
+	}
+	script, lower := vmImageScript+script, strings.Join(layers, ":")
+	dir, err := cached("vm-image-"+fingerprint(script, lower), func(dir string) error {
+		cmd := exec.CommandContext(ctx, "unshare", "--mount", "sh", "-ec", script, "vmimage.sh", lower)
 		cmd.Dir = dir
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("vmimage.sh: %w\n%s", err, out)
 		}
 		return nil
 	})
-	return VMSystem{Kernel: filepath.Join(dir, "vmlinuz"), Initrd: filepath.Join(dir, "initrd"), Image: filepath.Join(dir, "cloud.qcow2")}, err
+	return VMSystem(dir), err
+}
+
+// fingerprint names a part after what it is made from.
+func fingerprint(inputs ...string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(inputs, "\x00"))))
 }

@@ -48,7 +48,13 @@ func (b *Command) Ended() bool {
 
 // Wait returns what the command did.
 func (b *Command) Wait() Result {
-	<-b.done
+	b.c.T.Helper()
+	for tick := time.Tick(pollInterval); !b.Ended(); b.c.noCrash() {
+		select {
+		case <-b.done:
+		case <-tick:
+		}
+	}
 	return Result{Stdout: b.stdout.String(), Stderr: b.stderr.String(), Exit: b.cmd.ProcessState.ExitCode()}
 }
 

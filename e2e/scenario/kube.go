@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -87,7 +88,8 @@ func (c *Cluster) dialAPI(ctx context.Context, names []string) (net.Conn, error)
 	}
 	errs := []error{errors.New("no API server answers")}
 	for _, name := range names {
-		if m := c.Site.Machine(name); m == nil || !m.On() {
+		emulated := slices.ContainsFunc(c.Lab.VMs(), func(vm *lab.VM) bool { return vm.Hardware().Name == name })
+		if m := c.Site.Machine(name); !emulated && (m == nil || !m.On()) {
 			continue
 		}
 		conn, err := c.dial(ctx, "tcp", netip.AddrPortFrom(c.Address(name), plan.APIServerPort).String())

@@ -2,6 +2,10 @@ package scenario
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
 
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
@@ -32,4 +36,36 @@ registries:
 defaults: {trustedCAs: [registry.crt]}
 `, of, "https://"+host, host, lab.RegistryUser))
 	return registry
+}
+
+// Bundle runs "rekindle fetch", so that the nodes get the lab's images among their artifacts. layers
+// holds what parts.Images returns, by architecture. Where one has no CoreDNS, pause stands in for it.
+func (c *Cluster) Bundle(layers map[string]string) {
+	c.T.Helper()
+	c.T.Setenv("DOCKER_CONFIG", c.T.TempDir())
+	registry, release := c.Mirror("_default", lab.RegistryHost), parts.Profile(c.Site.KubernetesVersion())
+	defer registry.Close()
+	for _, image := range []struct{ archive, repository, tag string }{
+		{"pause.tar", "pause", release.Pause}, {"coredns.tar", "coredns/coredns", "v" + release.CoreDNS}, {"workload.tar", "workload", "1"},
+	} {
+		archives := map[string]string{}
+		for arch, layer := range layers {
+			archives[arch] = filepath.Join(layer, parts.ImagesDir, image.archive)
+			if _, err := os.Stat(archives[arch]); err != nil {
+				archives[arch] = filepath.Join(layer, parts.ImagesDir, "pause.tar")
+			}
+		}
+		c.Must(registry.PushIndex(c.T.Context(), archives, image.repository, image.tag))
+	}
+	c.Edit("artifacts: {images: [" + strconv.Quote(parts.WorkloadImage) + "]}")
+	c.Rekindle("fetch", "--mirror", lab.ArtifactsURL)
+	c.Edit("{registries: null, defaults: {trustedCAs: null}}")
+}
+
+// Images returns the lab's images for the host's architecture, as Bundle takes them.
+func (c *Cluster) Images() map[string]string {
+	c.T.Helper()
+	layer, err := parts.Images(c.T.Context())
+	c.Must(err)
+	return map[string]string{runtime.GOARCH: layer}
 }

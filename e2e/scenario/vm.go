@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
+	"github.com/rekindle-k8s/rekindle/e2e/parts"
 )
 
 // VMPatience is how long one stage may take under emulation.
@@ -32,12 +34,41 @@ func (c *Cluster) BootVM(hw lab.VMHardware) *lab.VM {
 	return vm
 }
 
+// noCrash ends the test if a VM has hung or died.
+func (c *Cluster) noCrash() {
+	c.T.Helper()
+	for _, vm := range c.Lab.VMs() {
+		c.Must(vm.Crash())
+	}
+}
+
+// System makes or finds a VM's image, such as by parts.Furnished.
+func (c *Cluster) System(part func(context.Context) (parts.VMSystem, error)) parts.VMSystem {
+	c.T.Helper()
+	system, err := part(c.T.Context())
+	c.Must(err)
+	return system
+}
+
+// Prints waits until a script succeeds in a VM, with all of these texts in its output.
+func (c *Cluster) Prints(vm *lab.VM, script string, texts ...string) {
+	c.T.Helper()
+	c.Within(VMPatience, fmt.Sprintf("%s prints %q", vm.Hardware().Name, texts), func(ctx context.Context) error {
+		out, err := vm.Exec(ctx, script)
+		if err = cmp.Or(err, Contains(out, texts...)); err != nil {
+			time.Sleep(2 * time.Second) // each question costs the VM much
+		}
+		return err
+	})
+}
+
 // ExecVM is Exec for a VM.
 func (c *Cluster) ExecVM(vm *lab.VM, script string) string {
 	c.T.Helper()
 	ctx, cancel := context.WithTimeout(c.T.Context(), Patience)
 	defer cancel()
 	out, err := vm.Exec(ctx, script)
+	c.noCrash()
 	c.Must(err)
 	return strings.TrimSpace(out)
 }

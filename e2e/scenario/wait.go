@@ -57,6 +57,8 @@ func (c *Cluster) Throughout(period time.Duration, what string, holds Condition)
 }
 
 func (c *Cluster) attempt(holds Condition) error {
+	c.T.Helper()
+	c.noCrash()
 	ctx, cancel := context.WithTimeout(c.T.Context(), attemptTimeout)
 	defer cancel()
 	return holds(ctx)

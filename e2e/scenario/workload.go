@@ -2,7 +2,11 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -84,5 +88,23 @@ func (c *Cluster) Reaches(from, to string) {
 			return fmt.Errorf("%q answered", out)
 		}
 		return err
+	})
+}
+
+// HostPortAnswers gives a Deployment's one pod a port of its node, and waits until the switch is
+// answered there.
+func (c *Cluster) HostPortAnswers(name, node string) {
+	c.T.Helper()
+	c.Kubectl("patch", "deployment", name, "--patch",
+		`{"spec":{"template":{"spec":{"containers":[{"name":"workload","ports":[{"containerPort":8080,"hostPort":8088}]}]}}}}`)
+	client := http.Client{Transport: &http.Transport{DialContext: c.dial, DisableKeepAlives: true}, Timeout: attemptTimeout}
+	c.Eventually(name+" answers on a port of "+node, func(context.Context) error {
+		resp, err := client.Get("http://" + netip.AddrPortFrom(c.Address(node), 8088).String())
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		return errors.Join(err, Contains(string(body), name+"-"))
 	})
 }

@@ -5,8 +5,8 @@
 //	parts dist COMMAND...   goreleaser is on PATH
 //	parts unit COMMAND...   REKINDLE_KUBE_BIN, REKINDLE_ETCD_BIN and REKINDLE_TOFU are set; as root,
 //	                        so is REKINDLE_GUEST_ROOT, and cloud-init and ansible-inventory are on PATH
-//	parts lab COMMAND...    everything that machines need is in the cache
-//	parts vm COMMAND...     so is everything that VMs need
+//	parts lab COMMAND...    what most scenarios need is in the cache
+//	parts vm COMMAND...     so is the emulator
 package main
 
 import (
@@ -52,7 +52,7 @@ func forVMs(ctx context.Context) error {
 	if err := lab.Prepare(ctx); err != nil {
 		return err
 	}
-	_, err := parts.CloudImage(ctx)
+	_, err := parts.Emulator(ctx)
 	return err
 }
 
@@ -76,7 +76,7 @@ func forUnit(ctx context.Context) error {
 		fmt.Fprintln(os.Stderr, "parts: not root, so tests that need cloud-init or Ansible run only if those are installed")
 		return nil
 	}
-	if err := parts.Install(ctx, "ansible-core", "gcc", "libc6-dev", "curl", "wget", "fdisk", "qemu-utils"); err != nil {
+	if err := parts.Install(ctx, "ansible-core", "gcc", "libc6-dev", "curl", "wget", "fdisk", "qemu-utils", "nftables"); err != nil {
 		return err
 	}
 	root, err := parts.Root(ctx)

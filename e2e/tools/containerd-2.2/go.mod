@@ -1,4 +1,4 @@
-module github.com/rekindle-k8s/rekindle/e2e/tools/containerd
+module github.com/rekindle-k8s/rekindle/e2e/tools/containerd-2.2
 
 go 1.26
 
