@@ -102,10 +102,16 @@ nodes:
     vlan: 40
     mtu: 1500
     install: {serial: EXAMPLE0012}
-    image:                              # your own, for a netboot; also kernel and initrd
+    image:                              # your own files for a netboot
       disk:
         url: https://images.example.com/rocky.qcow2
         sha256: 5b0c3a1f0d5c4e2b9a8f7e6d5c4b3a2918f7e6d5c4b3a2918f7e6d5c4b3a2918
+      kernel:
+        url: https://images.example.com/vmlinuz
+        sha256: 6c1d4b2a1e6d5f3c0b9a8f7e6d5c4b3a2918f7e6d5c4b3a2918f7e6d5c4b3a29
+      initrd:
+        url: https://images.example.com/initrd.img
+        sha256: 7d2e5c3b2f7e6a4d1c0b9a8f7e6d5c4b3a2918f7e6d5c4b3a2918f7e6d5c4b3a
   - name: etcd-1
     roles: [etcd]
     os: fedora-coreos

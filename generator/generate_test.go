@@ -132,7 +132,7 @@ func TestASerialRisesOnlyWithTheNodesOwnPlan(t *testing.T) {
 		"one node's label":       {edit(t, minimal, "name: w-2", "name: w-2, labels: {a: b}"), "w-2"},
 		"one node's MAC":         {edit(t, minimal, "00:21", "00:31"), "w-1"},
 		"an API server flag":     {edit(t, minimal, "  version:", "  apiServer: {args: {v: 2}}\n  version:"), "cp-1 cp-2 cp-3"},
-		"the release":            {edit(t, minimal, "1.34.3", "1.34.4"), "cp-1 cp-2 cp-3 w-1 w-2"},
+		"the release":            {edit(t, minimal, "1.37.2", "1.37.3"), "cp-1 cp-2 cp-3 w-1 w-2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if changed := changedNodes(t, before, generate(t, c.text, before.Lock)); changed != c.changed {
@@ -272,7 +272,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameBytes(t *testing.T) {
 		"unquoted MAC of digits":   edit(t, clean, `"52:54:00:00:00:11"`, "52:54:00:00:00:11"),
 		"capitals in names":        edit(t, clean, "name: cp-1", "name: CP-1", "name: demo", "name: Demo"),
 		"one value for a list":     edit(t, clean, "[192.0.2.1]", "192.0.2.1", "[control-plane]", "control-plane"),
-		"v before the version":     edit(t, clean, "1.34.3", "v1.34.3"),
+		"v before the version":     edit(t, clean, "1.37.2", "v1.37.2"),
 		"slash after the URL":      edit(t, clean, "/artifacts", "/artifacts/"),
 		"keys with nothing in":     clean + "network:\nmanifests: []\nregistries: {}\n",
 		"the default mode, as 644": edit(t, clean, "      content:", "      mode: 644\n      content:"),

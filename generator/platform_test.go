@@ -109,7 +109,7 @@ func jsonFields(t reflect.Type, names map[string]bool) {
 		jsonFields(t.Elem(), names)
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 				names[name] = true
 			}
 			if field.IsExported() {

@@ -62,7 +62,7 @@ func TestCheck(t *testing.T) {
 		"reboots back on":          {file{defaults: userFile("/etc/flatcar/update.conf")}, "warning: /etc/flatcar/update.conf replaces .. add the line REBOOT_STRATEGY=off"},
 		"which link on Rocky":      {file{moreNodes: "  - {name: r, os: rocky, address: 192.0.2.40/24}"}, "set the node's mac or interface"},
 		"packages on Flatcar":      {file{defaults: "packages: [lvm2]"}, "error: flatcar installs no packages"},
-		"packages offline":         {file{os: "debian", offline: true, defaults: "packages: [lvm2]"}, "error: with artifacts.offline .. image or template"},
+		"packages offline":         {file{os: "debian", offline: true, defaults: "packages: [lvm2]"}, "error: with artifacts.offline, .. image or template"},
 		"Debian offline":           {file{os: "debian", offline: true}, ""},
 		"and in nftables mode":     {file{os: "debian", offline: true, kubernetes: "kubeProxy: {args: {proxy-mode: nftables}}"}, "warning: the cloud images of debian lack nft"},
 		"a release from tomorrow":  {file{version: "1.38.0"}, "warning: Kubernetes 1.38.0 is newer"},

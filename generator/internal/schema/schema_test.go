@@ -112,7 +112,7 @@ func TestTheJSONSchemaAgreesWithTheCheck(t *testing.T) {
 		"unknown key":       {minimal + "netwokr: {}\n", false},
 		"unknown OS":        {strings.Replace(minimal, "flatcar", "gentoo", 1), false},
 		"unknown role":      {strings.Replace(minimal, "[control-plane]", "[master]", 1), false},
-		"missing version":   {strings.Replace(minimal, "version: 1.34.3", "metrics: true", 1), false},
+		"missing version":   {strings.Replace(minimal, "version: 1.37.2", "metrics: true", 1), false},
 		"number too small":  {minimal + "etcd: {snapshots: {keep: 0}}\n", false},
 		"key of a registry": {minimal + "registries: {a.test: {user: u}}\n", false},
 		"list as argument":  {minimal + "etcd: {args: {a: [b]}}\n", false},

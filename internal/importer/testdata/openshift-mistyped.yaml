@@ -6,7 +6,7 @@ kind: Cluster
 name: openshift # choose a name now: it cannot change once the cluster runs
 
 kubernetes:
-  version: FILL-IN # the source names no Kubernetes release; write one, such as 1.34
+  version: FILL-IN # the source names no Kubernetes release; write one, such as 1.37
 
 network:
   pods: FILL-IN # the range at hosts:9 is unreadable; write it as 10.0.0.0/16
