@@ -44,7 +44,8 @@ func (v *VM) start(ctx context.Context, q *emulator) (err error) {
 	if err != nil {
 		return err
 	}
-	args := append(hw.board(qemu), "-accel", "tcg", "-smp", "2", "-m", "3G",
+	// With two processors, one may go on running code that the other has patched, and the guest hangs.
+	args := append(hw.board(qemu), "-accel", "tcg", "-smp", "1", "-m", "3G",
 		"-no-user-config", "-nodefaults", "-nographic", "-device", "virtio-rng", "-device", "virtio-serial",
 		"-chardev", "file,id=console,append=on,path=console.log", "-serial", "chardev:console",
 		"-chardev", "file,id=journal,append=on,path=journal.log", "-device", "virtserialport,name=journal,chardev=journal",

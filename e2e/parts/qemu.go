@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 )
 
-// QEMU is the folder in which Debian 13's emulator is unpacked. The host's may be too old: with two
-// emulated processors, QEMU 7.2 can hang a guest whose kernel patches its own code.
+// QEMU is the folder in which Debian 13's emulator is unpacked. It is not installed, since that would
+// register it with the host's kernel for other processors' programs.
 type QEMU string
 
 // Emulator also installs the firmware, and the iPXE programs that a netboot hands out.
