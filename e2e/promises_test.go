@@ -72,9 +72,9 @@ nodes:
 		}
 	})
 
+	c.Repository("lab-tool")
 	w := c.WriteEvery(fiveMembersPace, members...)
 	c.Step("done is true, and a bad change goes back", func(c *scenario.Cluster) {
-		c.Repository("lab-tool")
 		c.Edit(`nodes: [{name: w-1, packages: [lab-tool], files: [` + labSources + `]}]`)
 		c.Edit(`{defaults: {kubelet: {config: {maxPods: 42}}}}`)
 		c.Apply(0, "rollout 1 is done")
