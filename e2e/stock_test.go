@@ -23,12 +23,12 @@ func TestStockDebian(t *testing.T) {
 }
 
 func stockFromSeed(t *testing.T) {
-	// What the lab turns off for its containers stays on. An emulated machine is too slow to hold a lease.
+	// What the lab turns off for its containers stays on. An emulated machine needs longer to renew a lease.
 	c := scenario.New(t, `
 kubernetes:
   kubeProxy: null
-  controllerManager: {args: {leader-elect: false}}
-  scheduler: {args: {leader-elect: false}}
+  controllerManager: {args: &patient {leader-elect-lease-duration: 3m, leader-elect-renew-deadline: 2m}}
+  scheduler: {args: *patient}
 defaults: {containerd: null, kubelet: null}
 nodes:
   - {name: solo, roles: [control-plane, worker], address: 192.0.2.11/24, os: debian, platform: qemu, units: `+lab.WatcherUnits+`}
