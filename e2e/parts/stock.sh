@@ -2,6 +2,7 @@
 cp "$root/boot/initrd.img-$release" initrd
 : >"$root/etc/hostname"
 echo 'LABEL=root / ext4 rw,errors=remount-ro,x-systemd.growfs 0 1' | put /etc/fstab
+echo LANG=C.UTF-8 | put /etc/default/locale
 echo 'apt: {generate_mirrorlists: true}' | put /etc/cloud/cloud.cfg.d/01_debian_cloud.cfg
 systemctl --quiet --root "$root" enable systemd-networkd.service systemd-resolved.service
 # The last two are mmdebstrap's.

@@ -52,7 +52,7 @@ ${disk}15: start=2MiB, size=8MiB, type=uefi
 ${disk}1: start=10MiB, size=$(($1 - 11))MiB, type=linux
 END
 	[ ! -d "$root/usr/lib/grub/i386-pc" ] || install_grub "$2" "$3"
-	mke2fs -q -F -t ext4 -b 4096 -J size=4 -L root -d "$root" -E offset=$((10 << 20)),nodiscard $disk "$(($1 - 11))M"
+	mke2fs -q -F -t ext4 -b 4096 -L root -d "$root" -E offset=$((10 << 20)),nodiscard $disk "$(($1 - 11))M"
 	qemu-img convert -f raw -O qcow2 $disk cloud.qcow2
 	umount "$root"
 	rm -r scratch
