@@ -149,9 +149,9 @@ func runLiveScript(c *scenario.Cluster, vm *lab.VM, installer string) string {
 	script, err := os.ReadFile(filepath.Join(checkout, "internal", "netboot", "install.sh"))
 	c.Must(err)
 	firstboot := lab.ArtifactsURL + "/sha256/" + digestOf(c, filepath.Join(checkout, "bin", "firstboot-linux-amd64"))
-	c.ExecVM(vm, putFile("/run/live/install.sh", string(script))+
-		putFile("/run/live/installation.json", `{"format": 1, "disk": {"serial": "SYSTEM"}}`)+
-		"REKINDLE_REPORT=http://192.0.2.1:8090 REKINDLE_BIN=/opt/bin REKINDLE_FIRSTBOOT="+firstboot+" /run/live/install.sh "+installer)
+	c.ExecVM(vm, putFile("/opt/live/install.sh", string(script))+
+		putFile("/opt/live/installation.json", `{"format": 1, "disk": {"serial": "SYSTEM"}}`)+
+		"REKINDLE_REPORT=http://192.0.2.1:8090 REKINDLE_BIN=/opt/bin REKINDLE_FIRSTBOOT="+firstboot+" /opt/live/install.sh "+installer)
 	mu.Lock()
 	defer mu.Unlock()
 	return reports.String()
