@@ -23,12 +23,9 @@ func TestStockDebian(t *testing.T) {
 }
 
 func stockFromSeed(t *testing.T) {
-	// What the lab turns off for its containers stays on. An emulated machine needs longer to renew a lease.
+	// What the lab turns off for its containers stays on.
 	c := scenario.New(t, `
-kubernetes:
-  kubeProxy: null
-  controllerManager: {args: &patient {leader-elect-lease-duration: 3m, leader-elect-renew-deadline: 2m}}
-  scheduler: {args: *patient}
+kubernetes: {kubeProxy: null}
 defaults: {containerd: null, kubelet: null}
 nodes:
   - {name: solo, roles: [control-plane, worker], address: 192.0.2.11/24, os: debian, platform: qemu, units: `+lab.WatcherUnits+`}
@@ -38,7 +35,8 @@ nodes:
 	c.Generate()
 	c.Must(c.Lab.Artifacts.Stop())
 	vm := c.BootVM(lab.VMHardware{
-		Name: "solo", Disks: []lab.VMDisk{{System: c.System(parts.Debian13.System)}}, Seed: filepath.Join(c.Site.Config("solo"), "seed.iso"),
+		Name: "solo", OwnTime: true,
+		Disks: []lab.VMDisk{{System: c.System(parts.Debian13.System)}}, Seed: filepath.Join(c.Site.Config("solo"), "seed.iso"),
 	})
 	c.VMReady(vm)
 	isStock(c, vm, "13")

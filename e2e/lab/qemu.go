@@ -50,6 +50,9 @@ func (v *VM) start(ctx context.Context, q *emulator) (err error) {
 		"-chardev", "file,id=console,append=on,path=console.log", "-serial", "chardev:console",
 		"-chardev", "file,id=journal,append=on,path=journal.log", "-device", "virtserialport,name=journal,chardev=journal",
 		"-device", "virtserialport,name=shell,chardev=shell", "-mon", "chardev=monitor,mode=control")
+	if hw.OwnTime {
+		args = append(args, "-icount", "shift=0")
+	}
 	for name, to := range map[string]**dialogue{"shell": &q.shell, "monitor": &q.monitor} {
 		ours, fd, err := q.socket(unix.SOCK_STREAM)
 		if err != nil {

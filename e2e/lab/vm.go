@@ -32,6 +32,9 @@ type VMHardware struct {
 	Netboot bool
 	// OwnBootOrder leaves the boot order to UEFI's variables, which last as long as the VM.
 	OwnBootOrder bool
+	// OwnTime lets its clock count a nanosecond for each instruction, and so fall behind while it is busy.
+	// Otherwise an API server has no time left beside its own timers and health checks.
+	OwnTime bool
 	// ARM64, if set, makes it an arm64 machine, which has no firmware and is handed this system's kernel.
 	ARM64 parts.VMSystem
 	Disks []VMDisk
