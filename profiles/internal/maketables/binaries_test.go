@@ -62,6 +62,10 @@ func sameOptions(t *testing.T, tables, binary *profiles.Options) {
 	for name, flags := range binary.Flags {
 		sameEntries(t, name, tables.Flags[name], flags)
 	}
+	for name, gate := range binary.Gates.Entries {
+		gate.Needs = tables.Gates.Entries[name].Needs // no binary lists them
+		binary.Gates.Entries[name] = gate
+	}
 	sameEntries(t, "gates", tables.Gates, binary.Gates)
 }
 

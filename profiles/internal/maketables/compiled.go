@@ -29,6 +29,16 @@ func compiledGates(ctx context.Context, version string) (profiles.Table[profiles
 	return table, err
 }
 
+// addNeeds notes which gates each one needs, which no binary lists.
+func addNeeds(ctx context.Context, version string, gates map[string]profiles.Gate) error {
+	compiled, err := compiledGates(ctx, version)
+	for name, gate := range gates {
+		gate.Needs = compiled.Entries[name].Needs
+		gates[name] = gate
+	}
+	return err
+}
+
 // compiledSettings builds the type into which a release's kubelet decodes its config file.
 func compiledSettings(ctx context.Context, version string) (profiles.Table[profiles.Type], error) {
 	library := libraryVersion("v" + version)

@@ -71,6 +71,9 @@ func makeKubernetes(ctx context.Context, tables store, version, bin string, docs
 		if options, err = kubernetesOptions(ctx, bin); err == nil && options.Version != version {
 			err = fmt.Errorf("%s holds Kubernetes %s, not %s", bin, options.Version, version)
 		}
+		if err == nil {
+			err = addNeeds(ctx, version, options.Gates.Entries)
+		}
 	case previous == nil:
 		err = errors.New("without -bin, flags are derived from the release before, which has no table; make that first")
 	default:
