@@ -48,7 +48,7 @@ func levelOf(step nodeapi.StepName) level {
 		return levelAccess
 	case nodeapi.StepPlan, nodeapi.StepEnrol:
 		return levelEnrol
-	case nodeapi.StepKubelet:
+	case nodeapi.StepPackages, nodeapi.StepKubelet:
 		return levelKubelet
 	default:
 		return levelReady
@@ -65,7 +65,7 @@ type finding struct {
 	brief string
 	// alsoHolds are the nodes that it holds up beside its own.
 	alsoHolds []string
-	// underway is true of a download that has not failed.
+	// underway is true of a download or a package that has not failed.
 	underway bool
 	// holdsAll is true if the whole cluster waits for it.
 	holdsAll bool

@@ -35,11 +35,11 @@ func healthy(workers int) *world {
 		address = address.Next()
 		n := &Node{Answer: fleet.Answer{Reach: fleet.Answering, Node: fleet.Node{Address: address}}}
 		n.Node.Identity = pki.Identity{Name: fmt.Sprint("w-", i-2), Roles: []pki.Role{pki.Worker}}
-		steps := []nodeapi.StepName{nodeapi.StepInstall, nodeapi.StepAPIAccess, nodeapi.StepEnrol, nodeapi.StepKubelet, nodeapi.StepReady}
+		steps := []nodeapi.StepName{nodeapi.StepPackages, nodeapi.StepInstall, nodeapi.StepAPIAccess, nodeapi.StepEnrol, nodeapi.StepKubelet, nodeapi.StepReady}
 		if i < 3 {
 			n.Node.Identity = pki.Identity{Name: fmt.Sprint("cp-", i+1), Roles: []pki.Role{pki.ControlPlane, pki.Etcd}}
 			n.Status.Etcd = &nodeapi.EtcdState{Holds: nodeapi.HoldsData, Running: true, Quorum: true, MemberID: uint64(i + 1)}
-			steps = slices.Insert(steps, 1, nodeapi.StepEtcd, nodeapi.StepAPIServer)
+			steps = slices.Insert(steps, 2, nodeapi.StepEtcd, nodeapi.StepAPIServer)
 		}
 		for _, step := range steps {
 			n.Status.Steps = append(n.Status.Steps, nodeapi.Step{Name: step, Done: true})
@@ -185,6 +185,11 @@ func TestDiagnose(t *testing.T) {
 			w.waitAt(nodeapi.StepInstall, "the download of kubelet", "w-1")
 			w.shut("*", "w-2", plan.KubeletPort, nodeapi.PortSilent)
 		}, []string{"port w-2", "download w-1"}, "the download of kubelet"},
+		{"a missing package is not put down to etcd", func(w *world) {
+			w.waitAt(nodeapi.StepEtcd, "etcd quorum", "cp-1", "cp-2", "cp-3")
+			w.waitAt(nodeapi.StepAPIAccess, "an API server", "w-2")
+			w.waitAt(nodeapi.StepPackages, "the package open-iscsi", "w-1")
+		}, []string{"etcd cp-1,cp-2,cp-3 > w-2", "wait w-1"}, "the package open-iscsi"},
 		{"another cluster is not off", func(w *world) {
 			w.silence(fleet.Foreign, &nodeapi.ForeignError{Cluster: "staging", Node: "w-1"}, "w-1")
 			w.powerOff("w-2")

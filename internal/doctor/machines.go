@@ -136,9 +136,9 @@ func waits(e Evidence) []finding {
 		if kind, special := stepKinds[row.Step]; special {
 			f.Kind = kind
 		}
-		f.underway = row.Step == nodeapi.StepInstall && row.Wait.Error == ""
-		// The steps before etcd need no other node.
-		f.symptom, f.brief = f.level >= levelEtcd, nodeapi.Wait{For: row.Wait.For}.String()
+		f.underway = (row.Step == nodeapi.StepInstall || row.Wait.Underway) && row.Wait.Error == ""
+		// The steps before etcd need no other node, and nor do packages.
+		f.symptom, f.brief = f.level >= levelEtcd && row.Step != nodeapi.StepPackages, nodeapi.Wait{For: row.Wait.For}.String()
 		found = append(found, f)
 	}
 	return found

@@ -41,13 +41,15 @@ chmod 0755 "$firstboot"
 ours() { "$firstboot" install --from "$PWD/installation.json" --yes "$1" 2>said; }
 
 # The live system may have started old RAID and LVM on the disk, which both installers then refuse.
-disk=$(ours --wipe) || fail "$(last_words)"
+# The firstboot in an output folder of format 1 may only know how to find the disk.
+erased="; the disk has been erased, and will not boot until it is installed again"
+disk=$(ours --wipe) || { grep -q 'unknown flag' said && erased= && disk=$(ours --print-disk); } || fail "$(last_words)"
 report running "$1 is writing $disk"
-"$@" "$disk" 2>&1 | tee said || fail "$1: $(last_words)"
+"$@" "$disk" 2>&1 | tee said || fail "$1: $(last_words)$erased"
 sync
 
 # Neither installer tells UEFI of the disk. Much firmware finds it all the same.
-ours --add-boot-entry || report running "warning: $(last_words)"
+[[ -z $erased ]] || ours --add-boot-entry || report running "warning: $(last_words)"
 
 # Rebooting while still armed would wipe the machine again.
 until report 'done' "$1 has written $disk"; do

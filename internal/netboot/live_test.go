@@ -103,7 +103,11 @@ func TestFlatcarAndFedoraCoreOSRunTheirOwnInstallers(t *testing.T) {
 			if _, err := r.runLive(config, "/dev/sdb", `echo 'C:\ is full' >&2; exit 1`); err == nil {
 				t.Error("the installer's failure passed for success")
 			}
-			r.expectLogged(`C:\ is full; it stays armed`)
+			r.expectLogged(`C:\ is full; the disk has been erased, and will not boot until it is installed again; it stays armed`)
+			if _, err := r.runLive(config, "/dev/old", `for disk; do :; done; echo "$disk is busy"; exit 1`); err == nil {
+				t.Error("the installer's failure passed for success")
+			}
+			r.expectLogged("/dev/old is busy; it stays armed")
 			if ran, err := r.runLive(config, "/dev/sdb", ""); err != nil || ran != system.installer {
 				t.Errorf("it ran %q and ended with %v; want %q", ran, err, system.installer)
 			}

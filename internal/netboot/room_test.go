@@ -39,8 +39,10 @@ nodes:
 const cp1MAC = "52-54-00-00-09-01"
 
 // firstboot wipes the disk that DISK names, or else refuses as the real one does. It can add no boot entry.
+// For /dev/old it is that of the first release.
 const firstboot = `#!/bin/sh
 [ "$1 $2 $4" = "install --from --yes" ] && grep -q '"serial":"S1"' "$3" || exit 2
+if [ "$DISK" = /dev/old ]; then [ "$5" = --print-disk ] && echo "$DISK" && exit; echo "unknown flag: $5" >&2; exit 2; fi
 [ "$5" = --add-boot-entry ] && [ -s ran ] && echo "no room for a boot entry" >&2 && exit 1
 [ "$5" = --wipe ] || exit 2
 [ -n "$DISK" ] && echo "$DISK" && exit

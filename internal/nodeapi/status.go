@@ -40,6 +40,8 @@ type Wait struct {
 	Error string `json:"error,omitempty"`
 	// Remedy is what the operator can do, if anything.
 	Remedy string `json:"remedy,omitempty"`
+	// Underway is true while a package manager runs. Error may then be that of an earlier try.
+	Underway bool `json:"underway,omitempty"`
 }
 
 // String returns the wait as one line.

@@ -50,7 +50,7 @@ func installDisk(job plan.Installation) nodeapi.InstallDisk {
 	if err != nil {
 		return nodeapi.InstallDisk{Refusal: err.Error()}
 	}
-	return nodeapi.InstallDisk{Disk: disk.String()}
+	return nodeapi.InstallDisk{Disk: disk.AtStake()}
 }
 
 func (a *agent) takeRebootTurn(ctx context.Context) error {

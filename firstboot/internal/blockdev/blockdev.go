@@ -52,6 +52,14 @@ func (d Disk) String() string {
 	return "/dev/" + d.Name + " (" + strings.Join(facts, ", ") + ")"
 }
 
+// AtStake is String with what is built on the disk, which may lie on other disks too.
+func (d Disk) AtStake() string {
+	if len(d.Holders) == 0 {
+		return d.String()
+	}
+	return d.String() + ", which is part of the RAID sets or volumes " + strings.Join(d.Holders, ", ")
+}
+
 // List returns the disks of the machine whose /sys and /dev are under root, which is "/" for this one.
 func List(root string) ([]Disk, error) {
 	entries, err := os.ReadDir(filepath.Join(root, "sys/block"))

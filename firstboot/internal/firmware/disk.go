@@ -19,19 +19,19 @@ type Partition struct {
 }
 
 // AddDisk makes a boot entry for the default loader on a partition, in place of an earlier install's.
-// In the boot order it comes ahead of other disks, but behind the network if that is first, so that the
-// machine can still be reimaged when it is down.
+// In the boot order it comes ahead of other installed systems, but behind the network if that was ahead
+// of them, so that the machine can still be reimaged when it is down.
 func (v Variables) AddDisk(p Partition) error {
 	options, err := v.options()
 	if err != nil {
 		return err
 	}
-	raw, err := v.get("BootOrder")
+	order, err := v.list("BootOrder")
 	if err != nil {
 		return err
 	}
-	order := make([]uint16, len(raw)/2)
-	if _, err := binary.Decode(raw, binary.LittleEndian, order); err != nil {
+	current, err := v.list("BootCurrent")
+	if err != nil {
 		return err
 	}
 	number, err := numberFor(options, order)
@@ -41,10 +41,22 @@ func (v Variables) AddDisk(p Partition) error {
 	if err := v.set(optionName(number), diskOption(p).bytes()); err != nil {
 		return err
 	}
-	if raw, err = binary.Append(nil, binary.LittleEndian, placed(number, order, options)); err != nil {
+	raw, err := binary.Append(nil, binary.LittleEndian, placed(number, order, current, options))
+	if err != nil {
 		return err
 	}
 	return v.set("BootOrder", raw)
+}
+
+// list reads a variable that holds the numbers of entries.
+func (v Variables) list(name string) ([]uint16, error) {
+	raw, err := v.get(name)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]uint16, len(raw)/2)
+	_, err = binary.Decode(raw, binary.LittleEndian, list)
+	return list, err
 }
 
 // numberFor returns that of Rekindle's entry, or else the lowest that is free.
@@ -62,16 +74,16 @@ func numberFor(options map[uint16]option, order []uint16) (uint16, error) {
 	return 0, errors.New("UEFI has no room for another boot entry")
 }
 
-// placed returns the order with an entry moved to just behind the network entries that lead it. Firmware
-// skips an entry that is inactive, gone or an application, so such a one does not end their run.
-func placed(number uint16, order []uint16, options map[uint16]option) []uint16 {
+// placed returns the order with an entry moved to just behind the network entries that come before any
+// installed system's. The current entry has netbooted the installer, whether or not it names a link.
+func placed(number uint16, order, current []uint16, options map[uint16]option) []uint16 {
 	order = slices.DeleteFunc(slices.Clone(order), func(n uint16) bool { return n == number })
 	at := 0
 	for i, n := range order {
-		if o := options[n]; o.has(macNode) {
-			at = i + 1
-		} else if o.attributes&(active|category) == active {
+		if o := options[n]; o.has(partitionNode) && o.attributes&(active|category) == active {
 			break
+		} else if o.has(macNode) || slices.Contains(current, n) {
+			at = i + 1
 		}
 	}
 	return slices.Insert(order, at, number)

@@ -115,7 +115,7 @@ func (in *Installer) install(ctx context.Context, job plan.Installation) (disk b
 		return disk, err
 	}
 	if in.Confirm != nil {
-		if err := in.Confirm(disk.String()); err != nil {
+		if err := in.Confirm(disk.AtStake()); err != nil {
 			return disk, err
 		}
 	}

@@ -18,7 +18,7 @@ import (
 func (in *Installer) Wipe(ctx context.Context, job plan.Installation) (string, error) {
 	disk, err := in.awaitDisk(ctx, job)
 	if err == nil && in.Confirm != nil {
-		err = in.Confirm(disk.String())
+		err = in.Confirm(disk.AtStake())
 	}
 	if err != nil {
 		return "", err

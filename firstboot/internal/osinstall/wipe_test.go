@@ -2,6 +2,7 @@ package osinstall
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,6 +47,13 @@ func TestARefusedInstallStopsNothing(t *testing.T) {
 	if b.fails("404"); state() != "clean" {
 		t.Errorf("the set is %s", state())
 	}
+}
+
+func TestTheQuestionNamesWhatIsOnTheDisk(t *testing.T) {
+	b := newBench(t)
+	b.addRAID("md0", "sdb")
+	b.in.Confirm = errors.New
+	b.fails("part of the RAID sets or volumes md0")
 }
 
 func TestOnlyAnUnattendedInstallAddsABootEntry(t *testing.T) {

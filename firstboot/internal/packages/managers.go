@@ -17,9 +17,8 @@ type manager interface {
 	install(ctx context.Context, names []string) error
 }
 
-func managerOf(p *plan.Plan) manager {
-	runner := runner{proxy: p.Sources.Proxy, dir: plan.RunDir}
-	switch p.Host.Packages.Manager {
+func managerOf(kind plan.PackageManager, runner *runner) manager {
+	switch kind {
 	case plan.Apt:
 		return apt{runner}
 	case plan.DNF:
@@ -28,7 +27,7 @@ func managerOf(p *plan.Plan) manager {
 	return nil
 }
 
-type apt struct{ runner }
+type apt struct{ *runner }
 
 func (apt) has(ctx context.Context, name string) bool {
 	// There is a line for each architecture.
@@ -53,7 +52,7 @@ func (a apt) install(ctx context.Context, names []string) error {
 	return err
 }
 
-type dnf struct{ runner }
+type dnf struct{ *runner }
 
 // has takes a name, also with a version after it, or one that another package provides, as dnf does.
 func (dnf) has(ctx context.Context, name string) bool {

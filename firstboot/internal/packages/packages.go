@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -31,6 +32,7 @@ type Installer struct {
 	offline bool
 	// manager is nil on an OS that installs nothing.
 	manager manager
+	runner  *runner
 
 	mu  sync.Mutex
 	try try
@@ -48,7 +50,8 @@ type try struct {
 
 // New returns the installer of a plan.
 func New(p *plan.Plan) *Installer {
-	return &Installer{host: p.Host, offline: p.Sources.Offline, manager: managerOf(p)}
+	r := &runner{proxy: p.Sources.Proxy, dir: plan.RunDir}
+	return &Installer{host: p.Host, offline: p.Sources.Offline, manager: managerOf(p.Host.Packages.Manager, r), runner: r}
 }
 
 // Modules loads the plan's kernel modules.
@@ -130,10 +133,13 @@ func (in *Installer) install(ctx context.Context, what, hint string, names ...st
 		in.try.running = true
 		go in.run(ctx, names)
 	}
-	if in.try.err == nil {
-		return steps.Wait(what, nil, "")
+	wait := nodeapi.Wait{For: what, Underway: in.try.running}
+	if err := in.runner.overdue(); err != nil {
+		wait.Error, wait.Remedy = err.Error(), "if it hangs, reboot the node, which then goes on with the install"
+	} else if in.try.err != nil {
+		wait.Error, wait.Remedy = in.try.err.Error(), "check that the node reaches its package repositories, or set proxy; "+hint
 	}
-	return steps.Wait(what, in.try.err, "check that the node reaches its package repositories, or set proxy; "+hint)
+	return &steps.Waiting{Wait: wait}
 }
 
 func (in *Installer) run(ctx context.Context, names []string) {

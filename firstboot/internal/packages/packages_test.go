@@ -43,8 +43,7 @@ func newSystem(t *testing.T, p plan.Plan) system {
 		s.put(name, "#!/bin/sh\n"+script)
 	}
 	s.Installer = New(&p)
-	r := runner{proxy: p.Sources.Proxy, dir: s.dir}
-	s.manager = map[plan.PackageManager]manager{plan.Apt: apt{r}, plan.DNF: dnf{r}}[p.Host.Packages.Manager]
+	s.runner.dir = s.dir
 	return s
 }
 
@@ -110,6 +109,26 @@ func TestPackagesComeOnceTheRepositoryIsUp(t *testing.T) {
 			t.Errorf("it asked for what it has:\n%s", s.calls())
 		}
 	}
+}
+
+func TestAPackageManagerThatHangsIsQuoted(t *testing.T) {
+	s := newSystem(t, declaring(plan.DNF, "open-iscsi"))
+	s.put("dnf", `#!/bin/sh
+echo Waiting for process with pid 7 to finish.
+until [ -e "$DIR/has-open-iscsi" ]; do :; done`)
+	defer func() {
+		s.put("has-open-iscsi", "")
+		s.expect(s.settle(s.Packages), done)
+	}()
+	if wait, _ := errors.AsType[*steps.Waiting](s.Packages(t.Context())); !wait.Underway || wait.Remedy != "" {
+		t.Errorf("at first the wait is %+v", wait.Wait)
+	}
+	c := s.runner.current.Load()
+	for ; c == nil || c.lastWords() == ""; c = s.runner.current.Load() {
+		time.Sleep(time.Millisecond)
+	}
+	s.runner.current.Store(&command{name: c.name, began: c.began.Add(-5 * time.Minute), said: c.said})
+	s.expect(fmt.Sprint(s.Packages(t.Context())), "dnf install has been running for 5 minutes: Waiting for process with pid 7", "reboot")
 }
 
 func TestAModuleIsNamedWithItsPackageAndThenLoaded(t *testing.T) {

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -17,11 +20,37 @@ type runner struct {
 	proxy plan.Proxy
 	// dir takes their output for a moment.
 	dir string
+	// current is nil between commands.
+	current atomic.Pointer[command]
+}
+
+// A command is one that has been started.
+type command struct {
+	name  string
+	began time.Time
+	said  *os.File
+}
+
+func (c *command) lastWords() string {
+	text, _ := io.ReadAll(io.NewSectionReader(c.said, 0, 1<<24)) // the command's name is still of use
+	return lastWords(string(text))
+}
+
+// slow is how long a command runs before the node says what it is doing.
+const slow = 2 * time.Minute
+
+// overdue returns an error while a command is slow.
+func (r *runner) overdue() error {
+	c := r.current.Load()
+	if c == nil || time.Since(c.began) < slow {
+		return nil
+	}
+	return fmt.Errorf("%s has been running for %d minutes: %s", c.name, time.Since(c.began)/time.Minute, cmp.Or(c.lastWords(), "it has said nothing"))
 }
 
 // run lets a command outlive firstboot, which a new plan restarts, since a package that is cut off
 // half-way may be left broken. So it gets a scope of its own, and writes to a file and not a pipe.
-func (r runner) run(ctx context.Context, program string, args ...string) error {
+func (r *runner) run(ctx context.Context, program string, args ...string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -45,9 +74,11 @@ func (r runner) run(ctx context.Context, program string, args ...string) error {
 		}
 	}
 	cmd.Stdout, cmd.Stderr = said, said
+	c := &command{name: program + " " + args[0], began: time.Now(), said: said}
+	r.current.Store(c)
+	defer r.current.Store(nil)
 	if err := cmd.Run(); err != nil {
-		text, _ := io.ReadAll(io.NewSectionReader(said, 0, 1<<24)) // the exit status is still an error
-		return fmt.Errorf("%s %s: %w: %s", program, args[0], err, lastWords(string(text)))
+		return fmt.Errorf("%s: %w: %s", c.name, err, c.lastWords())
 	}
 	return nil
 }

@@ -36,13 +36,13 @@ type sight struct {
 }
 
 // installing returns the time that the node's packages have taken. A package manager that has failed
-// earns no more time.
+// earns none until it runs again.
 func (s sight) installing() (took time.Duration) {
 	if s.status == nil {
 		return 0
 	}
 	for _, step := range s.status.Steps {
-		if step.Name == nodeapi.StepPackages && !step.Began.IsZero() && step.Wait.Error == "" && step.Wait.Remedy == "" {
+		if step.Name == nodeapi.StepPackages && !step.Began.IsZero() && (step.Done || step.Wait.Underway) {
 			took = cmp.Or(step.FirstDone, s.status.Time).Sub(step.Began)
 		}
 	}

@@ -14,8 +14,9 @@ func TestOnlyAnInstallThatIsGoingWellEarnsTime(t *testing.T) {
 		elapsed time.Duration
 		fails   bool
 	}{
-		"it is still running":     {elapsed: 10 * time.Minute},
-		"it never ends":           {elapsed: patience + longestInstall, fails: true},
+		"it is still running":     {step: nodeapi.Step{Wait: nodeapi.Wait{Underway: true}}, elapsed: 10 * time.Minute},
+		"it runs after a failure": {step: nodeapi.Step{Wait: nodeapi.Wait{Underway: true, Error: "503"}}, elapsed: 10 * time.Minute},
+		"it never ends":           {step: nodeapi.Step{Wait: nodeapi.Wait{Underway: true}}, elapsed: patience + longestInstall, fails: true},
 		"it has failed":           {step: nodeapi.Step{Wait: nodeapi.Wait{Error: "no such package"}}, elapsed: patience, fails: true},
 		"the rest gets its time":  {step: nodeapi.Step{Done: true, FirstDone: start.Add(5 * time.Minute)}, elapsed: 7 * time.Minute},
 		"and no more than that":   {step: nodeapi.Step{Done: true, FirstDone: start.Add(5 * time.Minute)}, elapsed: 8 * time.Minute, fails: true},
