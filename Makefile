@@ -17,9 +17,9 @@ BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w'
 # Without gRPC's trace pages the linker can drop unused methods, a quarter of firstboot.
 SMALL   := -tags grpcnotrace
 PARTS   := CGO_ENABLED=0 go run -trimpath ./e2e/cmd/parts
-CARRIED := internal/carried/bin
+CARRIED := internal/workspace/carried/bin
 # The race detector slows these several times over, and the commands' tests take Generate through it.
-PURE    := /(generator|profiles|internal/importer|internal/apply)(/|$$)
+PURE    := /(generator|profiles|internal/importer|internal/operate/apply)(/|$$)
 # Make would expand the dollar signs of a regular expression.
 export SCENARIOS := $(value RUN)
 
@@ -92,7 +92,7 @@ keep-release: build
 	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 ./e2e/keep -name '$(NAME)'
 
 simulate:
-	REKINDLE_SCHEDULES=100000 go test -count 1 -timeout 120m -v -run TestSimulation ./firstboot/internal/membership/...
+	REKINDLE_SCHEDULES=100000 go test -count 1 -timeout 120m -v -run TestSimulation ./firstboot/internal/etcd/membership/...
 
 demo: build
 	$(BUILD) -o bin/demo ./e2e/cmd/demo

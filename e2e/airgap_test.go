@@ -20,7 +20,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
-	"github.com/rekindle-k8s/rekindle/internal/fetch"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -28,9 +28,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
-	"github.com/rekindle-k8s/rekindle/internal/doctor"
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

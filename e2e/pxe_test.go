@@ -18,7 +18,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
 )
 
 // Every download comes from rekindle serve, and none from the lab's own server.

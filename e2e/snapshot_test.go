@@ -13,7 +13,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
-	"github.com/rekindle-k8s/rekindle/internal/snapshot"
+	"github.com/rekindle-k8s/rekindle/internal/operate/snapshot"
 )
 
 func TestSnapshot(t *testing.T) {

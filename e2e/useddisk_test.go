@@ -146,7 +146,7 @@ func runLiveScript(c *scenario.Cluster, vm *lab.VM, installer string) string {
 	}))
 	checkout, err := parts.Checkout()
 	c.Must(err)
-	script, err := os.ReadFile(filepath.Join(checkout, "internal", "netboot", "install.sh"))
+	script, err := os.ReadFile(filepath.Join(checkout, "internal", "deliver", "netboot", "install.sh"))
 	c.Must(err)
 	firstboot := lab.ArtifactsURL + "/sha256/" + digestOf(c, filepath.Join(checkout, "bin", "firstboot-linux-amd64"))
 	c.ExecVM(vm, putFile("/opt/live/install.sh", string(script))+

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

@@ -9,8 +9,8 @@ import (
 	"net/netip"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/agent"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/balancer"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/balancer"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

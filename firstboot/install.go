@@ -5,7 +5,7 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/osinstall"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/osinstall"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

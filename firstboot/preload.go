@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 )
 
 // Template says what Preload bakes, and where.

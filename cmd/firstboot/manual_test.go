@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/manualtest"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/manualtest"
 )
 
 func TestTheManualsCommandsAreAccepted(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/apply"
-	"github.com/rekindle-k8s/rekindle/internal/carried"
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/apply"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
 )
 
 type applyFlags struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/internal/bundle"
-	"github.com/rekindle-k8s/rekindle/internal/doctor"
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 

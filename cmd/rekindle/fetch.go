@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/rekindle-k8s/rekindle/internal/fetch"
-	"github.com/rekindle-k8s/rekindle/internal/output"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/internal/workspace/output"
 )
 
 type fetchReport struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/carried"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
 )
 
 func newGenerateCommand(g *globals) *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/manualtest"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/manualtest"
 )
 
 func TestTheManualsCommandsAreAccepted(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
-	"github.com/rekindle-k8s/rekindle/internal/repair"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/arming"
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
-	"github.com/rekindle-k8s/rekindle/internal/reboot"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/reboot"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
-	"github.com/rekindle-k8s/rekindle/internal/repair"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
 )
 
 func newRecoverCommand(g *globals) *cobra.Command {

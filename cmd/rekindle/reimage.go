@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/netboot"
-	"github.com/rekindle-k8s/rekindle/internal/reboot"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/operate/reboot"
 )
 
 func newReimageCommand(g *globals) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 

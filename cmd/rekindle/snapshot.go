@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/snapshot"
+	"github.com/rekindle-k8s/rekindle/internal/operate/snapshot"
 )
 
 func newSnapshotCommand(g *globals) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/status"
+	"github.com/rekindle-k8s/rekindle/internal/operate/status"
 )
 
 func newStatusCommand(g *globals) *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
-	"github.com/rekindle-k8s/rekindle/internal/status"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/status"
 )
 
 func newWaitCommand(g *globals) *cobra.Command {

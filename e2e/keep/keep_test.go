@@ -14,11 +14,11 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
-	"github.com/rekindle-k8s/rekindle/internal/arming"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-var name = flag.String("name", "", "the release's folder in internal/releases/testdata")
+var name = flag.String("name", "", "the release's folder in internal/testkit/releases/testdata")
 
 const nodes = `
 nodes:
@@ -46,7 +46,7 @@ func TestKeep(t *testing.T) {
 	if err != nil || *name == "" {
 		t.Fatal("run make keep-release NAME=... in a checkout")
 	}
-	dir := filepath.Join(checkout, "internal", "releases", "testdata", *name)
+	dir := filepath.Join(checkout, "internal", "testkit", "releases", "testdata", *name)
 
 	c := scenario.New(t, nodes)
 	c.Boot("cp-1", "w-1")

@@ -37,7 +37,7 @@ func RekindleWith(ctx context.Context, dir string, change func(firstboot []byte)
 	_, written := zipper.Write(binary)
 
 	carried, overlay := filepath.Join(dir, name+".gz"), filepath.Join(dir, "overlay.json")
-	replace, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(checkout, "internal", "carried", "bin", name+".gz"): carried}})
+	replace, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(checkout, "internal", "workspace", "carried", "bin", name+".gz"): carried}})
 	if err := errors.Join(err, written, zipper.Close(), os.WriteFile(carried, packed.Bytes(), 0o644), os.WriteFile(overlay, replace, 0o644)); err != nil {
 		return "", "", err
 	}

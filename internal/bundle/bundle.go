@@ -21,9 +21,9 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
-	"github.com/rekindle-k8s/rekindle/internal/doctor"
-	"github.com/rekindle-k8s/rekindle/internal/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/scrub"
 	"github.com/rekindle-k8s/rekindle/pki"

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/internal/doctor"
-	"github.com/rekindle-k8s/rekindle/internal/fleet/fleettest"
+	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/fleettest"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/output"
+	"github.com/rekindle-k8s/rekindle/internal/workspace/output"
 )
 
 // Generate writes the cluster's configs to dir and brings the lock file up to date. It fills in the

@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/approver"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/clone"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/enrol"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/clone"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

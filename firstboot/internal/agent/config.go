@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/trial"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"

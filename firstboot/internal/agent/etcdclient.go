@@ -3,8 +3,8 @@ package agent
 import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

@@ -3,7 +3,7 @@ package agent
 import (
 	"net"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/examine"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
 )
 
 func (a *agent) examiner() *examine.Examiner {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/follow"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/follow"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

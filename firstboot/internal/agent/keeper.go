@@ -13,10 +13,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/rollout"
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/packages"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

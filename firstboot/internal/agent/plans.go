@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/trial"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/approver"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/enrol"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/osinstall"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/osinstall"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"

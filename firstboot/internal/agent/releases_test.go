@@ -3,8 +3,8 @@ package agent
 import (
 	"testing"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
-	"github.com/rekindle-k8s/rekindle/internal/releases"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {

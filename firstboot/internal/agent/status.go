@@ -12,8 +12,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/vip"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/vip"
 )
 
 // silentFor is how long an API server may leave its check unanswered and keep the VIP. Two checks

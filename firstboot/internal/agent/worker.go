@@ -8,14 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/artifacts"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/units"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 // stampLayout names folders and snapshots so that they sort by time.

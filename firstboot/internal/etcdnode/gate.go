@@ -3,7 +3,7 @@ package etcdnode
 import (
 	"context"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/uplink"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/uplink"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -16,7 +16,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

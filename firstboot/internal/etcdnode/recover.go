@@ -16,10 +16,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/host"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

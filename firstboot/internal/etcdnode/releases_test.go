@@ -3,10 +3,10 @@ package etcdnode
 import (
 	"testing"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
-	"github.com/rekindle-k8s/rekindle/internal/releases"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {

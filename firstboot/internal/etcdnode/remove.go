@@ -10,9 +10,9 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/peers"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 

@@ -15,9 +15,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
-	"github.com/rekindle-k8s/rekindle/internal/releases"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {

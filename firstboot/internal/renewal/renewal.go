@@ -13,8 +13,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/certs"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/durable"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 

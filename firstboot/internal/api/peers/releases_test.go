@@ -1,0 +1,13 @@
+package peers
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, releases.First, plan.StateDir+"/tombstones.json", durable.Load[map[string]plan.Signed[plan.Tombstone]])
+}

@@ -1,0 +1,203 @@
+// Package server serves the node API.
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcdnode"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Server is the node API of one node.
+type Server struct {
+	Plan        *plan.Plan
+	Credentials nodeapi.Credentials
+	Tombstones  *peers.Tombstones
+	Status      func() nodeapi.Status
+	Vouch       func(nodeapi.VouchQuery) nodeapi.Vouch
+	Reset       func(context.Context) (nodeapi.Aside, error)
+	Reboot      func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error)
+	InstallDisk func(plan.Installation) nodeapi.InstallDisk
+	Plans       Plans
+	Examiner    *examine.Examiner
+
+	// Keeper is set on control-plane and etcd nodes.
+	Keeper Keeper
+	// Etcd is set on an etcd node.
+	Etcd *etcdnode.Member
+	// View, Reach and Clones are set on a control-plane node.
+	View   *live.Value[nodeapi.View]
+	Reach  func(ctx context.Context, node string) error
+	Clones *approver.Clones
+	// Uploads too.
+	Uploads *rollout.Uploads
+
+	followers atomic.Int64
+}
+
+// caller is who made a request.
+type caller struct {
+	pki.Identity
+	operator bool
+	// Clone is the name that a clone gives for itself. Its Identity is its pool's.
+	Clone string
+}
+
+type handler func(http.ResponseWriter, *http.Request, caller) error
+
+// access says which nodes may call a route beside the operator.
+type access func(pki.Identity) bool
+
+func noNode(pki.Identity) bool  { return false }
+func anyNode(pki.Identity) bool { return true }
+
+func withRole(roles ...pki.Role) access {
+	return func(id pki.Identity) bool { return slices.ContainsFunc(roles, id.Has) }
+}
+
+// Handler returns all routes.
+func (s *Server) Handler() http.Handler {
+	self := func(id pki.Identity) bool { return id.User() == s.Plan.Node.User() }
+	mux := http.NewServeMux()
+	for _, r := range []struct {
+		route    nodeapi.Route
+		servedBy pki.Role
+		nodes    access
+		handle   handler
+	}{
+		{nodeapi.RouteStatus, "", func(id pki.Identity) bool { return self(id) || id.Has(pki.ControlPlane) }, s.status},
+		{nodeapi.RouteLogs, "", noNode, s.logs},
+		{nodeapi.RouteExamine, "", noNode, exchange(s.examine)},
+		{nodeapi.RouteVouch, "", withRole(pki.ControlPlane), exchange(s.vouch)},
+		{nodeapi.RouteTombstone, "", noNode, exchange(s.tombstone)},
+		{nodeapi.RouteReset, "", noNode, exchange(s.reset)},
+		{nodeapi.RouteReboot, "", noNode, exchange(s.reboot)},
+		{nodeapi.RouteInstallDisk, "", noNode, exchange(s.installDisk)},
+		{nodeapi.RouteRunningPlan, "", withRole(pki.ControlPlane), s.runningPlan},
+		{nodeapi.RouteOffer, "", withRole(pki.ControlPlane), s.offer},
+		{nodeapi.RouteTurn, "", withRole(pki.ControlPlane), exchange(s.turn)},
+		{nodeapi.RouteCommittedPlan, "", anyNode, exchange(s.committed)},
+		{nodeapi.RouteRollout, pki.ControlPlane, noNode, exchange(s.rollout)},
+		{nodeapi.RoutePublish, pki.ControlPlane, noNode, s.publish},
+		{nodeapi.RouteArtifact, pki.ControlPlane, anyNode, s.artifact},
+		{nodeapi.RouteUpload, pki.ControlPlane, noNode, s.upload},
+		{nodeapi.RouteSafeguard, pki.Etcd, withRole(pki.ControlPlane), exchange(s.safeguard)},
+		{nodeapi.RouteView, pki.ControlPlane, anyNode, s.view},
+		{nodeapi.RouteReach, pki.ControlPlane, anyNode, exchange(s.reach)},
+		{nodeapi.RouteClones, pki.ControlPlane, noNode, s.clones},
+		{nodeapi.RouteEnrolled, pki.ControlPlane, anyNode, exchange(s.enrolled)},
+		{nodeapi.RouteForget, pki.ControlPlane, noNode, exchange(s.forget)},
+		{nodeapi.RouteEtcd, pki.Etcd, withRole(pki.Etcd, pki.ControlPlane), exchange(s.etcd)},
+		{nodeapi.RouteClaim, pki.Etcd, anyNode, exchange(s.claim)},
+		{nodeapi.RouteRemove, pki.Etcd, noNode, exchange(s.remove)},
+		{nodeapi.RouteSnapshot, pki.Etcd, noNode, s.snapshot},
+		{nodeapi.RouteRecover, pki.Etcd, noNode, s.recover},
+	} {
+		mux.HandleFunc(string(r.route), func(w http.ResponseWriter, req *http.Request) {
+			from, err := s.admit(req, r.nodes, r.servedBy)
+			if err == nil {
+				s.noteCaller(req, from)
+				err = r.handle(w, req, from)
+			}
+			if err != nil {
+				fail(w, err)
+			}
+		})
+	}
+	return mux
+}
+
+// Serve answers on the listener until ctx is done.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: s.Handler(), TLSConfig: s.Credentials.ServerTLS(),
+		ReadHeaderTimeout: 15 * time.Second, IdleTimeout: time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		// Failed handshakes are the caller's to report; here they would flood the console.
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func (s *Server) admit(req *http.Request, nodes access, servedBy pki.Role) (caller, error) {
+	cert := req.TLS.PeerCertificates[0]
+	id, isNode := pki.IdentityOf(cert)
+	from := caller{Identity: id, operator: cert.Subject.CommonName == pki.OperatorName, Clone: callingClone(req, id)}
+	switch {
+	case !from.operator && (!isNode || !nodes(id)):
+		return from, nodeapi.Errorf(nodeapi.CodeForbidden, "%s may not call %s", cert.Subject.CommonName, req.URL.Path)
+	case s.misdirected(req):
+		return from, nodeapi.Errorf(nodeapi.CodeMisdirected, "%s", s.Plan.Node.Name)
+	case servedBy != "" && !s.Plan.Node.Has(servedBy):
+		return from, nodeapi.Errorf(nodeapi.CodeWrongRole, "%s does not have the role %s", s.Plan.Node.Name, servedBy)
+	case req.Pattern == string(nodeapi.RouteStatus) && id.User() == s.Plan.Node.User():
+		return from, nil // a removed machine may still ask itself why it has stopped
+	}
+	return from, s.notRemoved(from)
+}
+
+func (s *Server) notRemoved(from caller) error {
+	if tombstone, removed := s.Tombstones.Of(from.Identity); removed && !from.operator {
+		return &nodeapi.Error{Code: nodeapi.CodeRemoved, Message: from.Name + " was removed from the cluster", Tombstone: tombstone}
+	}
+	return nil
+}
+
+func fail(w http.ResponseWriter, err error) {
+	reported, ok := errors.AsType[*nodeapi.Error](err)
+	if !ok {
+		reported = &nodeapi.Error{Code: nodeapi.CodeFailed, Message: err.Error()}
+	}
+	w.WriteHeader(int(reported.Code))
+	_ = json.NewEncoder(w).Encode(reported) // the caller has gone
+}
+
+// exchange makes a handler of a function from one message to another.
+func exchange[In, Out any](answer func(context.Context, caller, In) (Out, error)) handler {
+	return func(w http.ResponseWriter, req *http.Request, from caller) error {
+		var in In
+		message, err := io.ReadAll(http.MaxBytesReader(w, req.Body, nodeapi.MaxMessage))
+		if err == nil {
+			err = json.Unmarshal(message, &in)
+		}
+		if err != nil {
+			return nodeapi.Errorf(nodeapi.CodeInvalid, "reading the request: %v", err)
+		}
+		out, err := answer(req.Context(), from, in)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(w).Encode(out)
+	}
+}
+
+// flusher sends each write on its way.
+type flusher struct{ http.ResponseWriter }
+
+func (f flusher) Write(p []byte) (int, error) {
+	n, err := f.ResponseWriter.Write(p)
+	if err == nil {
+		err = http.NewResponseController(f.ResponseWriter).Flush()
+	}
+	return n, err
+}

@@ -1,0 +1,140 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// Committed reads an owner's committed plan with quorum.
+func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner string) (nodeapi.Committed, error) {
+	own, revision, err := s.entries(ctx, keyCommitted+owner)
+	answer := nodeapi.Committed{Current: true, Epoch: lineage.Epoch, Revision: revision}
+	if err != nil || len(own) == 0 {
+		return answer, err
+	}
+	r, err := s.record(ctx, lineage.Cluster)
+	if err != nil {
+		return answer, err
+	}
+	published, err := s.published(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	core, _, err := s.entries(ctx, keyCore, clientv3.WithPrefix())
+	if err != nil {
+		return answer, err
+	}
+	answer.Seen, answer.Core = max(own[owner].Serial, published[owner].Serial), versionsOf(core)
+	answer.Sealed, err = s.blob(ctx, blobOf(own[owner].Ref))
+	return answer, err
+}
+
+// Copy is the committed plans of the control-plane and etcd nodes, as a file. An etcd node needs its
+// plan before etcd runs. Workers' plans are only in etcd, without which no worker starts anything.
+type Copy struct {
+	Cluster string `json:"cluster"`
+	Epoch   int    `json:"epoch"`
+	// Revision is etcd's when the copy last changed.
+	Revision int64             `json:"revision"`
+	Entries  Entries           `json:"entries"`
+	Seen     map[string]int    `json:"seen"`
+	Sealed   map[string][]byte `json:"sealed"`
+}
+
+// Refresh brings the copy at a path up to date.
+func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path string) error {
+	core, revision, err := s.entries(ctx, keyCore, clientv3.WithPrefix())
+	if err != nil {
+		return err
+	}
+	r, err := s.record(ctx, lineage.Cluster)
+	if err != nil {
+		return err
+	}
+	published, err := s.published(ctx, r)
+	if err != nil {
+		return err
+	}
+	have, _ := durable.Load[Copy](path) // if unreadable, it is made anew
+	next := Copy{Cluster: lineage.Cluster, Epoch: lineage.Epoch, Revision: revision, Entries: core, Seen: map[string]int{}, Sealed: map[string][]byte{}}
+	for owner, e := range core {
+		next.Seen[owner] = max(e.Serial, published[owner].Serial)
+		if next.Sealed[owner] = have.Sealed[owner]; have.Entries[owner].Ref != e.Ref {
+			if next.Sealed[owner], err = s.blob(ctx, blobOf(e.Ref)); err != nil {
+				return err
+			}
+		}
+	}
+	if have.Cluster == next.Cluster && reflect.DeepEqual(have.Entries, next.Entries) && maps.Equal(have.Seen, next.Seen) {
+		return nil
+	}
+	if err := durable.Save(path, next); err != nil {
+		return fmt.Errorf("keeping the committed plans: %w", err)
+	}
+	return nil
+}
+
+// Changes returns a channel that gets a value when the rollout or a core node's committed plan changes.
+func (s *Store) Changes(ctx context.Context) <-chan struct{} {
+	changes := make(chan struct{}, 1)
+	for _, watch := range []clientv3.WatchChan{s.Etcd.Watch(ctx, keyRollout), s.Etcd.Watch(ctx, keyCore, clientv3.WithPrefix())} {
+		go func() {
+			for range watch {
+				select {
+				case changes <- struct{}{}:
+				default:
+				}
+			}
+		}()
+	}
+	return changes
+}
+
+// FromCopy answers without quorum. The answer is empty if the copy lacks the owner or is another cluster's.
+func FromCopy(path string, lineage nodeapi.Lineage, owner string) nodeapi.Committed {
+	kept, _ := durable.Load[Copy](path) // if unreadable, it knows nothing
+	if kept.Cluster != lineage.Cluster {
+		return nodeapi.Committed{Epoch: lineage.Epoch}
+	}
+	return nodeapi.Committed{
+		SealedPlan: nodeapi.SealedPlan{Sealed: kept.Sealed[owner]}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
+		Epoch: kept.Epoch, Revision: kept.Revision,
+	}
+}
+
+func versionsOf(entries Entries) map[string]plan.Versions {
+	versions := map[string]plan.Versions{}
+	for owner, e := range entries {
+		versions[owner] = e.Versions
+	}
+	return versions
+}
+
+// Files returns the digests that a published or committed plan names, and for each whether it is a
+// firstboot. It returns nil if there was no rollout, and so no upload that matters.
+func (s *Store) Files(ctx context.Context, cluster string) (map[string]bool, error) {
+	r, published, committed, err := s.all(ctx, cluster)
+	if err != nil || r.ID == 0 {
+		return nil, err
+	}
+	digests := map[string]bool{}
+	for _, entries := range []Entries{published, committed} {
+		for _, e := range entries {
+			for _, digest := range e.Files {
+				digests[digest] = false
+			}
+			if !e.Dropped {
+				digests[e.Firstboot] = true
+			}
+		}
+	}
+	return digests, nil
+}

@@ -1,0 +1,13 @@
+package trial
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, releases.Rollouts, NewStore(nil, nil).statePath(), durable.Load[State])
+	releases.State(t, releases.Rollouts, NewStore(nil, nil).ledgerPath(), durable.Load[ledger])
+}

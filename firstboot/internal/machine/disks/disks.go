@@ -1,0 +1,202 @@
+// Package disks formats and mounts the disks that a node declares. It writes to no other disk, and
+// formats one only if it holds nothing.
+package disks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/blockdev"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// Keeper keeps a machine's disks mounted. It is safe for concurrent use.
+type Keeper struct {
+	machine plan.Machine
+	// root holds /sys, /dev, /proc and the mount points.
+	root string
+	run  func(ctx context.Context, program string, args ...string) ([]byte, error)
+
+	turn sync.Mutex
+	// devices holds the device that was found to be the declared one, by mount point.
+	devices sync.Map
+}
+
+// New returns the keeper of this machine's disks.
+func New(machine plan.Machine) *Keeper { return &Keeper{machine: machine, root: "/", run: host.Run} }
+
+func (k *Keeper) path(name string) string { return filepath.Join(k.root, name) }
+
+// Ready mounts what is not mounted yet, and returns nil once all is in place.
+func (k *Keeper) Ready(ctx context.Context) error {
+	k.turn.Lock()
+	defer k.turn.Unlock()
+	for _, want := range k.machine.DataDisks() {
+		if k.Mounted(want.Mount) == nil {
+			continue
+		}
+		err := k.bringUp(ctx, want)
+		if err == nil {
+			continue
+		}
+		remedy := "check the disk"
+		if refusal, ok := errors.AsType[*refusal](err); ok {
+			remedy = refusal.remedy
+		} else if errors.Is(err, blockdev.ErrMissing) || errors.Is(err, blockdev.ErrAmbiguous) {
+			remedy = "attach the disk, or " + nameAnother
+		}
+		return steps.Wait("the disk for "+want.Mount, err, remedy)
+	}
+	return nil
+}
+
+// Mounted returns an error if a folder has a declared disk that Ready has not put there. It changes nothing.
+func (k *Keeper) Mounted(dir string) error {
+	if !slices.ContainsFunc(k.machine.DataDisks(), func(d plan.Disk) bool { return d.Mount == dir }) {
+		return nil
+	}
+	mounts, err := readMounts(k.root)
+	if err != nil {
+		return err
+	}
+	if device, known := k.devices.Load(dir); !known || device != mounts.at(k.path(dir)) {
+		return fmt.Errorf("the disk for %s is not mounted", dir)
+	}
+	return nil
+}
+
+func (k *Keeper) bringUp(ctx context.Context, want plan.Disk) error {
+	disk, err := blockdev.Find(k.root, want.DiskSelector)
+	if err != nil {
+		return err
+	}
+	mounts, err := readMounts(k.root)
+	if err != nil {
+		return err
+	}
+	switch there := mounts.at(k.path(want.Mount)); there {
+	case disk.Name:
+	case "":
+		if err := k.mount(ctx, want, disk, mounts); err != nil {
+			return err
+		}
+	default:
+		return refuse("take the other mount out of fstab, butane or cloudConfig", "%s is mounted there, and not %s", there, disk)
+	}
+	if err := k.label(ctx, want.Mount); err != nil {
+		return err
+	}
+	k.devices.Store(want.Mount, disk.Name)
+	return nil
+}
+
+func (k *Keeper) mount(ctx context.Context, want plan.Disk, disk blockdev.Disk, mounts mountTable) error {
+	seen, err := k.observe(ctx, want, disk, mounts)
+	if err != nil {
+		return err
+	}
+	format, err := decide(want, seen)
+	if err != nil {
+		return err
+	}
+	if format {
+		if err := k.format(ctx, want, disk); err != nil {
+			return err
+		}
+		seen.content.kind = ext4
+	} else if err := k.check(ctx, disk, seen.content.kind); err != nil {
+		return err
+	}
+	// While the note is there, the disk's content counts for nothing.
+	if err := k.dropNote(want); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(k.path(want.Mount), 0o755); err != nil {
+		return err
+	}
+	if _, err := k.run(ctx, "mount", "-t", seen.content.kind, disk.Path, k.path(want.Mount)); err != nil {
+		return err
+	}
+	slog.Info("mounted a disk", "disk", disk.String(), "at", want.Mount, "formatted", format)
+	return nil
+}
+
+// notePath is the file that says which disk is being formatted. mkfs writes the superblock last, so
+// without it a power cut would leave a disk that is neither empty nor usable.
+func (k *Keeper) notePath(want plan.Disk) string {
+	return k.path(plan.StateDir + "/formatting-" + labelOf(want.Mount))
+}
+
+func (k *Keeper) dropNote(want plan.Disk) error {
+	if err := os.Remove(k.notePath(want)); errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return durable.Sync(filepath.Dir(k.notePath(want)))
+}
+
+// fingerprint leaves out the kernel's name, unless the disk has nothing else to tell it by.
+func fingerprint(d blockdev.Disk) []byte {
+	if d.Serial != "" || d.WWN != "" {
+		d.Name = ""
+	}
+	return fmt.Appendf(nil, "%s %s %s %d\n", d.Name, d.Serial, d.WWN, d.Size)
+}
+
+func (k *Keeper) format(ctx context.Context, want plan.Disk, disk blockdev.Disk) error {
+	if err := durable.Write(k.notePath(want), 0o600, fingerprint(disk)); err != nil {
+		return err
+	}
+	slog.Info("formatting an empty disk", "disk", disk.String(), "for", want.Mount)
+	// Without -F, mkfs refuses a disk that the kernel has in use. No block is set aside for root.
+	_, err := k.run(ctx, "mkfs.ext4", "-q", "-m", "0", "-L", labelOf(want.Mount), disk.Path)
+	return err
+}
+
+// check makes the repairs that a boot would make. XFS makes its own when it is mounted.
+func (k *Keeper) check(ctx context.Context, disk blockdev.Disk, kind string) error {
+	const repaired = 1
+	if kind != ext4 {
+		return nil
+	}
+	if _, err := k.run(ctx, "e2fsck", "-p", disk.Path); err != nil && exitCode(err) != repaired {
+		return refuse("repair it with `e2fsck /dev/"+disk.Name+"`", "%s failed its check: %v", disk, err)
+	}
+	return nil
+}
+
+// label closes etcd's folder, and gives SELinux labels to a file system that has none: a new one, or
+// one from another OS. Labels that are there stay, since volumes have their pods'.
+func (k *Keeper) label(ctx context.Context, dir string) error {
+	if dir == plan.EtcdDir {
+		if err := os.Chmod(k.path(dir), 0o700); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Stat(k.path("/sys/fs/selinux/enforce")); err != nil {
+		return nil
+	}
+	label := make([]byte, 256)
+	if n, err := unix.Getxattr(k.path(dir), "security.selinux", label); err == nil && !strings.Contains(string(label[:n]), ":unlabeled_t") {
+		return nil
+	}
+	// Flatcar has SELinux and may lack the program.
+	if _, err := k.run(ctx, "restorecon", "-R", k.path(dir)); err != nil && !errors.Is(err, exec.ErrNotFound) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package balancer
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+)
+
+func listen(t *testing.T) (net.Listener, netip.AddrPort) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener, netip.MustParseAddrPort(listener.Addr().String())
+}
+
+// backend says its one-letter name and then echoes.
+func backend(t *testing.T, name string) []netip.AddrPort {
+	listener, address := listen(t)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				_, _ = io.WriteString(conn, name)
+				_, _ = io.Copy(conn, conn)
+			}()
+		}
+	}()
+	return []netip.AddrPort{address}
+}
+
+func TestConnectionsFollowTheBackends(t *testing.T) {
+	a, b := backend(t, "a"), backend(t, "b")
+	dead := []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:1")}
+	path := filepath.Join(t.TempDir(), "backends.json")
+	listener, address := listen(t)
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() { Serve(ctx, listener, path); close(done) }()
+	defer func() { stop(); <-done }()
+
+	read := func(conn net.Conn) string {
+		_ = conn.SetDeadline(time.Now().Add(time.Minute))
+		got := make([]byte, 1)
+		n, _ := conn.Read(got)
+		return string(got[:n])
+	}
+	connect := func(backends Backends, want string) net.Conn {
+		t.Helper()
+		if err := durable.Save(path, backends); err != nil {
+			t.Fatal(err)
+		}
+		conn, err := net.Dial("tcp", address.String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		if got := read(conn); got != want {
+			t.Fatalf("with %+v it reached %q, want %q", backends, got, want)
+		}
+		return conn
+	}
+	open := func(conn net.Conn) bool {
+		_, _ = conn.Write([]byte("x"))
+		return read(conn) == "x"
+	}
+
+	toA := connect(Backends{Ready: append(dead, a...), Unknown: b}, "a")
+	connect(Backends{Ready: b, Unknown: a}, "b")
+	if !open(toA) {
+		t.Error("a connection was cut only because a firstboot went silent")
+	}
+	connect(Backends{Unready: a}, "a")
+	if !open(toA) {
+		t.Error("a connection was cut although there is no better backend")
+	}
+	connect(Backends{Ready: b, Unready: a}, "b")
+	if open(toA) {
+		t.Error("a connection stays on an unready backend")
+	}
+	connect(Backends{}, "")
+}

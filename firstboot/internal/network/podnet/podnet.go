@@ -1,0 +1,123 @@
+// Package podnet is the built-in pod network: a bridge on each node, and a route to every other
+// node's pod range, direct on the same link, and through VXLAN otherwise or on a cloud.
+package podnet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+const (
+	bridgeName  = "rekindle0"
+	vxlanName   = "rekindle-vx"
+	networkName = "rekindle"
+	// leasesDir is under /run, since no pod outlives a boot and a power cut would leak its lease.
+	leasesDir = "/run/cni/networks"
+)
+
+// Site is a node as the pod network sees it.
+type Site struct {
+	Addresses []netip.Addr
+	Ranges    []netip.Prefix
+	// Filtered is true if its network drops packets that carry a pod's address, as a cloud's does.
+	Filtered bool
+}
+
+// SiteOf reads a Node. Ranges outside the cluster's are left out, so that no Node can draw other
+// traffic to itself.
+func SiteOf(node *corev1.Node, cluster []netip.Prefix) Site {
+	site := Site{Filtered: node.Labels[plan.VXLANLabel] == plan.VXLANAlways}
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+			site.Addresses = append(site.Addresses, ip)
+		}
+	}
+	for _, text := range node.Spec.PodCIDRs {
+		prefix, err := netip.ParsePrefix(text)
+		for _, whole := range cluster {
+			if err == nil && whole.Contains(prefix.Addr()) && prefix.Bits() >= whole.Bits() {
+				site.Ranges = append(site.Ranges, prefix.Masked())
+			}
+		}
+	}
+	return site
+}
+
+// address returns the site's address in another's family.
+func (s Site) address(like netip.Addr) (netip.Addr, bool) {
+	for _, address := range s.Addresses {
+		if address.Is4() == like.Is4() {
+			return address, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Network is this node's part of the pod network.
+type Network struct {
+	// Cluster is the pod ranges of the whole cluster.
+	Cluster []netip.Prefix
+	// BinDir holds ctr.
+	BinDir string
+	table  host.Table
+}
+
+// Ensure sets up the bridge's config, masquerading and the routes.
+func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
+	link, err := host.LinkOf(self.Addresses[0])
+	if err != nil {
+		return err
+	}
+	// Room for VXLAN is always left, since a node on another link may join later.
+	mtu := link.Attrs().MTU - 50
+	if self.Addresses[0].Is6() {
+		mtu -= 20
+	}
+	n.table.Name, n.table.Action = "rekindle-pods", host.Masquerade
+	if err := n.table.Load(masquerade(self.Ranges, n.Cluster)); err != nil {
+		return fmt.Errorf("loading the masquerading rules: %w", err)
+	}
+	if err := mendBridge(self.Ranges, mtu); err != nil {
+		return fmt.Errorf("putting the bridge %s right: %w", bridgeName, err)
+	}
+	path := filepath.Join(plan.CNIConfDir, "10-rekindle.conflist")
+	before, _ := os.ReadFile(path) // there is none at the first boot
+	config, err := json.MarshalIndent(configList(self.Ranges, mtu, hostPortBackend(before, host.HasProgram)), "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := durable.Write(path, 0o644, config); err != nil {
+		return err
+	}
+	if err := syncRoutes(link, mtu, self, others); err != nil {
+		return err
+	}
+	return n.restartStrays(ctx, self.Ranges)
+}
+
+// masquerade hides pods behind the node only on their way out of the cluster. The bridge plugin's
+// own rule would hide them from other nodes' pods too.
+func masquerade(own, cluster []netip.Prefix) (rules []host.Rule) {
+	for _, from := range own {
+		multicast := netip.MustParsePrefix("224.0.0.0/4")
+		if from.Addr().Is6() {
+			multicast = netip.MustParsePrefix("ff00::/8")
+		}
+		for _, whole := range cluster {
+			if whole.Overlaps(from) {
+				rules = append(rules, host.Rule{From: from, NotTo: []netip.Prefix{whole.Masked(), multicast}})
+			}
+		}
+	}
+	return rules
+}

@@ -1,0 +1,149 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/plandiff"
+)
+
+// maxCalls bounds the plans that are being fetched and compared.
+const maxCalls = 16
+
+// Standing says what a node's new plan is compared with.
+type Standing string
+
+// The standings.
+const (
+	// Running is compared with the plan that it runs.
+	Running Standing = "running"
+	// Away does not answer or has just been reimaged, and is compared with its committed plan.
+	Away Standing = "away"
+	// Pool is compared with the plan that a new clone gets.
+	Pool Standing = "pool"
+	// New has no plan in the cluster, since it has never joined.
+	New Standing = "new"
+	// Outdated has a firstboot that neither shows its plan nor takes another.
+	Outdated Standing = "outdated"
+)
+
+// NodeChange is what becomes of one node or pool.
+type NodeChange struct {
+	Name     string   `json:"name"`
+	Standing Standing `json:"standing"`
+	From     plan.Ref `json:"from,omitzero"`
+	To       plan.Ref `json:"to"`
+	// Was and Will are the releases in those plans.
+	Was  plan.Versions `json:"fromVersions,omitzero"`
+	Will plan.Versions `json:"toVersions"`
+	plan.Change
+	Diff []plandiff.Change `json:"diff,omitempty"`
+
+	newFirstboot bool
+	// downloads are those that the new plan adds, if it names no server to get them from.
+	downloads []download
+}
+
+// String returns the name.
+func (n NodeChange) String() string { return n.Name }
+
+// takesPart reports whether the node gets its new plan from a rollout.
+func (n NodeChange) takesPart() bool { return n.Standing != New && len(n.Reimage) == 0 }
+
+func (o *Operator) compare(ctx context.Context, c *cluster, out *generator.Output) ([]NodeChange, error) {
+	configs := out.Index.Configs()
+	nodes := make([]NodeChange, len(configs))
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(maxCalls)
+	for i, config := range configs {
+		calls.Go(func() (err error) {
+			nodes[i], err = o.compareOne(ctx, c, config.Name, out.Lock.Nodes[config.Name].Pool, out.Plans[config.Name])
+			return err
+		})
+	}
+	return nodes, calls.Wait()
+}
+
+func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPool bool, sealed []byte) (NodeChange, error) {
+	to, err := plan.Open(o.Fleet.Root.Trust, sealed)
+	if err != nil {
+		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
+	}
+	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: to.Ref, Will: to.Plan.Versions()}
+	answer := c.answers.Of(fleet.Node{Identity: to.Node.Identity})
+	switch {
+	case runs(answer):
+		n.Standing, n.From = Running, answer.Status.Plan.Good
+	case answer.Answered() && answer.Status.Plan == nil:
+		n.Standing, n.From, n.Reimage = Outdated, plan.Ref{}, []string{"firstboot"}
+		return n, nil
+	case n.From.IsZero():
+		n.Standing = New
+		return n, nil
+	case isPool:
+		n.Standing = Pool
+	}
+	if n.From.Hash == n.To.Hash {
+		n.Was = n.Will
+		return n, nil
+	}
+
+	from, err := o.presentPlan(ctx, c, n, answer.Node)
+	if err != nil && n.Standing == Running && !c.rollout.Plans[name].Committed.IsZero() {
+		// It has gone since it answered, as when its turn in a rollout begins.
+		n.Standing = Away
+		from, err = o.presentPlan(ctx, c, n, answer.Node)
+	}
+	if err != nil {
+		return n, fmt.Errorf("reading the present plan of %s: %w", name, err)
+	}
+	n.From, n.Was, n.newFirstboot = from.Ref, from.Plan.Versions(), from.Envelope.Firstboot != to.Envelope.Firstboot
+	n.Change, n.downloads = plan.Compare(from.Plan, to.Plan, n.newFirstboot), addedDownloads(from.Plan, to.Plan)
+	n.Diff, err = plandiff.Between(from.Plan, from.Envelope.Firstboot, to.Plan, to.Envelope.Firstboot)
+	return n, err
+}
+
+func (o *Operator) presentPlan(ctx context.Context, c *cluster, n NodeChange, node fleet.Node) (*plan.Opened, error) {
+	// A plan may be large, and the link slow.
+	ctx, cancel := context.WithTimeout(ctx, 10*fleet.CallTimeout)
+	defer cancel()
+	var sealed []byte
+	if n.Standing == Running {
+		running, err := o.Fleet.Client(node).RunningPlan(ctx)
+		if err != nil {
+			return nil, fleet.Explain(node, err)
+		}
+		sealed = running
+	} else {
+		committed, err := o.committedPlan(ctx, c, n.Name)
+		if err != nil {
+			return nil, err
+		}
+		sealed = committed
+	}
+	opened, err := plan.Open(o.Fleet.Root.Trust, sealed)
+	if err == nil && opened.Plan == nil {
+		return nil, fmt.Errorf("it has format %d, and this rekindle reads format %d; use the newer rekindle that made it", opened.Envelope.Format, plan.Format)
+	}
+	return opened, err
+}
+
+// committedPlan asks the control planes in turn, since any of them may be restarting.
+func (o *Operator) committedPlan(ctx context.Context, c *cluster, owner string) ([]byte, error) {
+	var failures []error
+	for _, node := range c.controlPlanes {
+		committed, err := o.Fleet.Client(node).CommittedPlan(ctx, owner)
+		if err == nil && committed.Sealed != nil {
+			return committed.Sealed, nil
+		}
+		failures = append(failures, fleet.Explain(node, cmp.Or(err, errors.New("it has no etcd quorum"))))
+	}
+	return nil, errors.Join(failures...)
+}

@@ -1,0 +1,85 @@
+package apply
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// refusals returns every reason not to publish.
+func refusals(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
+	var reasons []string
+	for _, err := range []error{checkIdle(c.rollout), c.checkLock(read, next), checkPossible(nodes), checkSkew(c, nodes)} {
+		if err != nil {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	return reasons
+}
+
+func checkIdle(r nodeapi.Rollout) error {
+	if r.State != nodeapi.RolloutMoving {
+		return nil
+	}
+	return fmt.Errorf("rollout %d, %s, is still moving; `rekindle wait --for rollout` follows it, and it can be replaced once it is done, has stopped or has stalled", r.ID, r.Origin())
+}
+
+func checkPossible(nodes []NodeChange) error {
+	var keys []string
+	for _, n := range nodes {
+		keys = append(keys, n.Impossible...)
+	}
+	if slices.Sort(keys); len(keys) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s cannot change in a running cluster, not even by reimaging; put it back, or make a new cluster", strings.Join(slices.Compact(keys), " and "))
+}
+
+// checkSkew goes by the nodes that answer. One that is off blocks nothing, and catches up.
+func checkSkew(c *cluster, nodes []NodeChange) error {
+	running := map[string]plan.Versions{}
+	for _, a := range c.answers.Where(runs) {
+		running[a.Node.Name] = a.Status.Plan.Versions
+	}
+	for _, n := range nodes {
+		if err := plan.CheckSkew(running, n.Will); err != nil {
+			return err
+		}
+	}
+	return checkLeftBehind(c, nodes)
+}
+
+// checkLeftBehind refuses to take any kubelet past an API server that the rollout will not upgrade.
+func checkLeftBehind(c *cluster, nodes []NodeChange) error {
+	upgraded := where(nodes, func(n NodeChange) bool { return n.takesPart() && n.Will.Kubelet.CompareMinor(n.Was.Kubelet) > 0 })
+	if len(upgraded) == 0 {
+		return nil
+	}
+	target := upgraded[0].Will.Kubelet
+	for _, a := range c.answers.Where(fleet.Answer.Answered) {
+		i := slices.IndexFunc(nodes, func(n NodeChange) bool { return n.Name == a.Node.Name })
+		if i >= 0 && nodes[i].Standing == Outdated && !nodes[i].Will.APIServer.IsZero() {
+			return fmt.Errorf("the firstboot on %s is too old to upgrade its API server, and no kubelet may be newer than one; reimage it with the present release of Kubernetes first", a)
+		}
+		if !runs(a) || i >= 0 && nodes[i].takesPart() {
+			continue
+		}
+		if stays := a.Status.Plan.Versions.APIServer; !stays.IsZero() && stays.CompareMinor(target) < 0 {
+			why, remedy := "has left the cluster file", "run `rekindle remove "+a.Node.Name+"` first"
+			if i >= 0 {
+				why, remedy = "needs a reimage for "+strings.Join(nodes[i].Reimage, ", "), "make that change and the upgrade one after the other"
+			}
+			return fmt.Errorf("%s %s, so its API server would stay on %s under kubelets of %s; %s", a, why, stays, target, remedy)
+		}
+	}
+	return nil
+}
+
+func where(nodes []NodeChange, keep func(NodeChange) bool) []NodeChange {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n NodeChange) bool { return !keep(n) })
+}

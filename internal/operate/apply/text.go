@@ -1,0 +1,100 @@
+package apply
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+)
+
+// WritePreview writes the diff of each node, once for all the nodes that share it, and the notes.
+func (r *Report) WritePreview(w io.Writer) error {
+	var order []string
+	groups := map[string][]string{}
+	for _, n := range r.Nodes {
+		text := n.text()
+		if groups[text] == nil {
+			order = append(order, text)
+		}
+		groups[text] = append(groups[text], n.label())
+	}
+	var out strings.Builder
+	for _, text := range order {
+		fmt.Fprintf(&out, "%s: %s\n\n", strings.Join(groups[text], ", "), text)
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintf(&out, "note: %s\n", note)
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func (n NodeChange) label() string {
+	switch {
+	case n.Standing == Pool:
+		return "pool " + n.Name
+	case n.Standing == Away && len(n.Diff) > 0:
+		return n.Name + " (away; catches up)"
+	}
+	return n.Name
+}
+
+func (n NodeChange) text() string {
+	lines := []string{n.effect()}
+	for _, change := range n.Diff {
+		lines = append(lines, strings.Split(change.String(), "\n")...)
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+func (n NodeChange) effect() string {
+	restarts := "restarts " + strings.Join(n.Restart, ", ")
+	switch {
+	case n.Standing == New:
+		return "has not joined yet, and starts from its config"
+	case n.Standing == Outdated:
+		return "needs a reimage, since its firstboot is too old to take a new plan"
+	case len(n.Impossible) > 0:
+		return "cannot change " + strings.Join(n.Impossible, ", ")
+	case len(n.Reimage) > 0:
+		return "needs a reimage to change " + strings.Join(n.Reimage, ", ") + ", and takes none of this until then"
+	case n.From.Hash == n.To.Hash:
+		return "no change"
+	case len(n.Restart) == 0:
+		return "restarts nothing"
+	case n.Drain:
+		return "is drained, and " + restarts
+	}
+	return restarts
+}
+
+// Question asks whether to publish.
+func (r *Report) Question() string {
+	changing := where(r.Nodes, func(n NodeChange) bool { return n.takesPart() && n.From.Hash != n.To.Hash })
+	if len(changing) == 0 {
+		return "Publish these plans? No running node changes."
+	}
+	return fmt.Sprintf("Roll this out to %s?", fleet.Names(changing))
+}
+
+// WriteOutcome says how a rollout has ended well, and what is left to do.
+func (r *Report) WriteOutcome(w io.Writer) error {
+	var out strings.Builder
+	if r.Changed {
+		fmt.Fprintf(&out, "%s.\nCommit the lock file, and run `rekindle generate` to bring the configs up to date.\n", r.Rollout.Summary())
+	} else {
+		out.WriteString("There is nothing new to publish.\n")
+	}
+	for _, p := range r.Rollout.Nodes {
+		if p.Phase == nodeapi.PhaseSkipped {
+			fmt.Fprintf(&out, "%s was skipped, and catches up by itself.\n", p.Name)
+		}
+	}
+	if left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 }); len(left) > 0 {
+		fmt.Fprintf(&out, "To finish, reimage %s with newly generated configs.\n", fleet.Names(left))
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}

@@ -1,0 +1,139 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+)
+
+// Kubernetes is the evidence from an API server.
+type Kubernetes struct {
+	// Err is why there is none.
+	Err error
+	// Now is the time by the API server's clock.
+	Now  time.Time
+	CSRs []certificatesv1.CertificateSigningRequest
+	// DeadWebhooks fail closed, and their Service has no ready endpoint.
+	DeadWebhooks []Webhook
+}
+
+// Webhook is an admission webhook.
+type Webhook struct {
+	Name string
+	// Configuration is its object as kubectl names it, and Service is NAMESPACE/NAME.
+	Configuration, Service string
+	// Resources are those that its rules name.
+	Resources []string
+}
+
+// maxServers is how many API servers are tried: if two fail, it is this computer's path.
+const maxServers = 2
+
+func askKubernetes(ctx context.Context, f *fleet.Fleet, servers []*Node) Kubernetes {
+	k := Kubernetes{Err: errors.New("no API server is ready")}
+	for _, server := range servers[:min(len(servers), maxServers)] {
+		k = Kubernetes{Now: server.Status.Time}
+		err := k.read(ctx, f, server)
+		if err == nil {
+			break
+		}
+		k = Kubernetes{Err: fmt.Errorf("asking the API server of %s: %w", server.Name(), err)}
+	}
+	return k
+}
+
+func (k *Kubernetes) read(ctx context.Context, f *fleet.Fleet, server *Node) error {
+	api, err := f.Kubernetes(server.Node)
+	if err != nil {
+		return err
+	}
+	for _, signer := range []string{certificatesv1.KubeAPIServerClientKubeletSignerName, certificatesv1.KubeletServingSignerName} {
+		csrs, err := listAll[certificatesv1.CertificateSigningRequest](ctx, api, "/apis/certificates.k8s.io/v1/certificatesigningrequests", "fieldSelector", "spec.signerName="+signer)
+		if err != nil {
+			return err
+		}
+		k.CSRs = append(k.CSRs, csrs...)
+	}
+	for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
+		// The two kinds agree in the fields that are read here.
+		configs, err := listAll[admissionv1.ValidatingWebhookConfiguration](ctx, api, "/apis/admissionregistration.k8s.io/v1/"+kind+"s", "fieldSelector", "")
+		if err != nil {
+			return err
+		}
+		for _, config := range configs {
+			for _, hook := range config.Webhooks {
+				if err := k.checkWebhook(ctx, api, kind+"/"+config.Name, hook); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (k *Kubernetes) checkWebhook(ctx context.Context, api typedcorev1.CoreV1Interface, configuration string, hook admissionv1.ValidatingWebhook) error {
+	service := hook.ClientConfig.Service
+	if service == nil || len(hook.Rules) == 0 || hook.FailurePolicy != nil && *hook.FailurePolicy == admissionv1.Ignore {
+		return nil
+	}
+	endpoints, err := listAll[discoveryv1.EndpointSlice](ctx, api, "/apis/discovery.k8s.io/v1/namespaces/"+url.PathEscape(service.Namespace)+"/endpointslices",
+		"labelSelector", discoveryv1.LabelServiceName+"="+service.Name)
+	if err != nil {
+		return err
+	}
+	for _, slice := range endpoints {
+		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
+			return nil
+		}
+	}
+	switch object, err := api.Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{}); {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return err
+	case object.Spec.Type == corev1.ServiceTypeExternalName:
+		return nil // it never has endpoints
+	}
+	dead := Webhook{Name: hook.Name, Configuration: configuration, Service: service.Namespace + "/" + service.Name}
+	for _, rule := range hook.Rules {
+		dead.Resources = append(dead.Resources, rule.Resources...)
+	}
+	k.DeadWebhooks = append(k.DeadWebhooks, dead)
+	return nil
+}
+
+// listAll reads a collection page by page.
+func listAll[T any](ctx context.Context, api typedcorev1.CoreV1Interface, path, selector, value string) ([]T, error) {
+	var all []T
+	for next := ""; ; {
+		call, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+		body, err := api.RESTClient().Get().AbsPath(path).Param(selector, value).Param("limit", "500").Param("continue", next).MaxRetries(0).DoRaw(call)
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []T
+		}
+		if err := json.Unmarshal(body, &page); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		if all, next = append(all, page.Items...), page.Metadata.Continue; next == "" {
+			return all, nil
+		}
+	}
+}

@@ -1,0 +1,136 @@
+// Package reboot takes machines down and up again, one at a time and drained, while the cluster
+// goes on: into the system on their disk, or into the installer. Each node lifts its own cordon when
+// it is back, so a run can be interrupted at any point.
+package reboot
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
+	"github.com/rekindle-k8s/rekindle/internal/drain"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Operator reboots and reimages the machines of one cluster.
+type Operator struct {
+	Fleet   *fleet.Fleet
+	Armings *arming.Store
+	// Results gets a line for each node that is dealt with, and Progress the findings and the steps.
+	Results, Progress io.Writer
+	// Confirm asks a question, and returns an error unless the answer is yes.
+	Confirm func(question string) error
+	// Timeout bounds each wait that follows the question; zero means never to give up.
+	Timeout time.Duration
+}
+
+func (o *Operator) say(format string, args ...any) {
+	fmt.Fprintf(o.Progress, format+"\n", args...)
+}
+
+// survey asks some nodes, and all that the cluster rests on.
+func (o *Operator) survey(ctx context.Context, nodes ...fleet.Node) fleet.Answers {
+	return o.Fleet.Survey(ctx, o.Fleet.Where(func(n fleet.Node) bool {
+		return n.Has(pki.Etcd) || n.Has(pki.ControlPlane) || among(nodes, n)
+	}))
+}
+
+func among(nodes []fleet.Node, node fleet.Node) bool {
+	return slices.ContainsFunc(nodes, func(n fleet.Node) bool { return n.Name == node.Name })
+}
+
+// drainOf uses another node's API server if there is one. It reports false if none is ready.
+func (o *Operator) drainOf(node fleet.Node, answers fleet.Answers) (drain.Node, bool, error) {
+	planes := answers.Where(servesAPI).Nodes()
+	if len(planes) == 0 {
+		return drain.Node{}, false, nil
+	}
+	via := planes[0]
+	if via.Name == node.Name {
+		via = planes[len(planes)-1]
+	}
+	api, err := o.Fleet.Kubernetes(via)
+	return drain.Node{API: api, Name: node.Name}, err == nil, err
+}
+
+// review makes every check that needs no change, and says what the turns will cost.
+func (o *Operator) review(ctx context.Context, turns []*turn, answers fleet.Answers) error {
+	if len(turns) == 0 {
+		return nil
+	}
+	if err := o.noRollout(ctx, answers); err != nil {
+		return err
+	}
+	var costs []string
+	var bare []drain.Pod
+	for _, t := range turns {
+		now := answers.Of(t.node)
+		if holdsData(now) && t.losesEtcd(now) && hasEtcdDisk(t.install) {
+			o.say("%s does not use the etcdDisk that is now declared, so its etcd data is not kept.", t.node)
+		}
+		cost, err := spare(now, answers, t.losesEtcd(now))
+		if err != nil {
+			return fmt.Errorf("%w; nothing was changed", err)
+		}
+		node, ok, err := o.drainOf(t.node, answers)
+		if err != nil {
+			return err
+		}
+		if t.undrained = !ok; t.undrained {
+			cost = "No API server is ready, so no pod can be moved away first."
+		} else {
+			pods, err := node.Pods(ctx)
+			if err != nil {
+				return err
+			}
+			bare = append(bare, slices.DeleteFunc(pods, func(p drain.Pod) bool { return !p.Bare })...)
+		}
+		if cost != "" && !slices.Contains(costs, cost) {
+			costs = append(costs, cost)
+		}
+	}
+	for _, cost := range costs {
+		o.say("%s", cost)
+	}
+	if len(bare) > 0 {
+		o.say("No controller will bring back %s.", fleet.Names(bare))
+	}
+	return nil
+}
+
+// noRollout keeps a reboot out of a node's trial of a plan, which it would fail.
+func (o *Operator) noRollout(ctx context.Context, answers fleet.Answers) error {
+	for _, a := range answers.Where(servesAPI) {
+		ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+		rollout, err := o.Fleet.Client(a.Node).Rollout(ctx)
+		cancel()
+		if err != nil {
+			continue // an older firstboot has no rollouts
+		}
+		if rollout.State == nodeapi.RolloutMoving {
+			return fmt.Errorf("rollout %d is changing the nodes, so nothing was changed; follow it with `rekindle status`, and try again when it has ended", rollout.ID)
+		}
+		break
+	}
+	return nil
+}
+
+// takeTurns stops at the first node that fails, so that a fault costs one node.
+func (o *Operator) takeTurns(ctx context.Context, turns []*turn, outcome string) error {
+	for i, t := range turns {
+		began := time.Now()
+		if err := t.take(ctx); err != nil {
+			if left := turns[i+1:]; len(left) > 0 {
+				return fmt.Errorf("%w; not touched: %s", err, fleet.Names(left))
+			}
+			return err
+		}
+		fmt.Fprintf(o.Results, "%s is %s and back, after %s.\n", t.node, outcome, time.Since(began).Round(time.Second))
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package reboot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
+	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Reimage arms each node that does not answer. The others it drains, arms and reboots in turn, so
+// that a power cut finds at most one of them armed. An arming lasts for expires.
+func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expires time.Duration) error {
+	var nodes []fleet.Node
+	installOf := map[string]*netboot.Install{}
+	for i, install := range installs {
+		node, err := o.Fleet.Node(install.Node)
+		if err != nil {
+			return err
+		}
+		nodes, installOf[node.Name] = append(nodes, node), &installs[i]
+	}
+	answers := o.survey(ctx, nodes...)
+	targets := answers.Where(func(a fleet.Answer) bool { return installOf[a.Node.Name] != nil })
+	silent := targets.Where(func(a fleet.Answer) bool { return !a.Answered() })
+	var turns []*turn
+	for _, a := range inOrder(targets.Where(fleet.Answer.Answered)) {
+		turns = append(turns, &turn{Operator: o, node: a.Node, install: installOf[a.Node.Name], expires: expires})
+	}
+	if len(turns) > 0 && !o.Armings.Served() {
+		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(turns))
+	}
+	for _, t := range turns {
+		if err := t.checkInstallDisk(ctx); err != nil {
+			return fmt.Errorf("%w; nothing was changed", err)
+		}
+	}
+	if err := o.review(ctx, turns, answers); err != nil {
+		return err
+	}
+	for _, install := range installs {
+		o.say("%s: %s replaces all that is on %s.", install.Node, install.System, install.Target)
+	}
+	o.warnOfSilent(silent, answers, installOf)
+	if len(turns) > 0 {
+		o.say("Running, and so to be drained and rebooted%s: %s.", oneAtATime(turns), fleet.Names(turns))
+	}
+	if err := o.Confirm("Reimage " + fleet.Names(nodes) + "?"); err != nil {
+		return err
+	}
+
+	// One that was only rebooting would be left running and armed, for the next power cut to wipe.
+	if up := o.Fleet.Survey(ctx, silent.Nodes()).Where(fleet.Answer.Answered); len(up) > 0 {
+		return fmt.Errorf("%s came up meanwhile, so nothing was changed; run this again", fleet.Names(up))
+	} else if ctx.Err() != nil {
+		return fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
+	}
+	until := time.Now().Add(expires)
+	for _, a := range silent {
+		if err := o.Armings.Put(a.Node.Name, arming.New(installOf[a.Node.Name].Target, until)); err != nil {
+			return err
+		}
+		fmt.Fprintf(o.Results, "%s is armed until %s.\n", a, until.Format(time.DateTime))
+	}
+	if len(silent) > 0 {
+		if !o.Armings.Served() {
+			o.say("Start `rekindle serve` on this output folder.")
+		}
+		o.say("Boot %s from the network, and follow with `rekindle wait`.", fleet.Names(silent))
+	}
+	return o.takeTurns(ctx, turns, "reinstalled")
+}
+
+// checkInstallDisk asks the node now what its installer would say only once it is drained and down.
+func (t *turn) checkInstallDisk(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+	defer cancel()
+	found, err := t.Fleet.Client(t.node).InstallDisk(ctx, t.install.Disks)
+	switch {
+	case err != nil:
+		// A reimage is the repair, also of a node that is too old or too broken to say.
+		t.say("warning: %s could not check its install disk: %v", t.node, err)
+	case found.Refusal != "":
+		return fmt.Errorf("cannot reimage %s: %s", t.node, found.Refusal)
+	default:
+		t.say("%s: its install disk is %s.", t.node, found.Disk)
+	}
+	return nil
+}
+
+// warnOfSilent says what cannot be checked. A first install looks just like a cluster that is off.
+func (o *Operator) warnOfSilent(silent, answers fleet.Answers, installOf map[string]*netboot.Install) {
+	for _, a := range silent {
+		if a.Reach != fleet.Off {
+			o.say("warning: a machine is up at the address of %s, and is not drained: %v", a, a.Err)
+		}
+		if earlier, _ := o.Armings.Get(a.Node.Name); earlier.Pending(time.Now()) && earlier.Address.IsValid() { // a damaged one is replaced
+			o.say("warning: the installer of %s has started; if it is still at work, the machine is installed a second time", a)
+		}
+	}
+	members := silent.Where(func(a fleet.Answer) bool { return a.Node.Has(pki.Etcd) })
+	wiped := members.Where(func(a fleet.Answer) bool { return !hasEtcdDisk(installOf[a.Node.Name]) })
+	if unsure := members.Where(func(a fleet.Answer) bool { return hasEtcdDisk(installOf[a.Node.Name]) }); len(unsure) > 0 && len(answers.Voters()) == 0 {
+		o.say("Any etcd data of %s is kept only if it is on the etcdDisk already.", fleet.Names(unsure))
+	}
+	switch {
+	case len(wiped) == 0 || len(answers.Voters()) > 0:
+	case slices.ContainsFunc(answers, holdsData):
+		o.say("warning: etcd has no quorum, and reimaging %s does not bring it back; that takes `rekindle recover`", fleet.Names(wiped))
+	default:
+		o.say("No node that answers holds etcd data. If there is any on %s, it is lost.", fleet.Names(wiped))
+	}
+}
+
+// CancelAll disarms every machine, also one that is no longer in the cluster file.
+func (o *Operator) CancelAll() error {
+	armed, err := o.Armings.All()
+	nodes := o.Fleet.Declared()
+	for _, name := range slices.Sorted(maps.Keys(armed)) {
+		var node fleet.Node
+		if node.Name = name; !among(nodes, node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return errors.Join(err, o.Cancel(nodes))
+}
+
+// Cancel disarms nodes.
+func (o *Operator) Cancel(nodes []fleet.Node) error {
+	var failed error
+	for _, node := range nodes {
+		switch a, err := o.Armings.Cancel(node.Name); {
+		case err != nil:
+			failed = errors.Join(failed, fmt.Errorf("disarming %s: %w", node, err))
+		case !a.Installed && a.Address.IsValid():
+			fmt.Fprintf(o.Results, "%s is disarmed, but its installer has started, and may be writing the disk.\n", node)
+		case a.Pending(time.Now()):
+			fmt.Fprintf(o.Results, "%s is disarmed.\n", node)
+		default:
+			fmt.Fprintf(o.Results, "%s was not armed.\n", node)
+		}
+	}
+	return failed
+}
+
+// Installs returns what a netboot would do to each node, or all that is in the way.
+func Installs(ctx context.Context, folder *netboot.Folder, w *workspace.Workspace, nodes []fleet.Node) ([]netboot.Install, error) {
+	declared := map[string]generator.Node{}
+	for _, n := range w.Cluster.Nodes() {
+		declared[n.Name] = n
+	}
+	var installs []netboot.Install
+	hindered := map[string][]fleet.Node{}
+	for _, node := range nodes {
+		n, ok := declared[node.Name]
+		if !ok {
+			return nil, fmt.Errorf("%s is not a node of the cluster file, so it has no config to install", node)
+		}
+		install, err := folder.Prepare(ctx, n, w.Root.Fingerprint(), node.Generation)
+		if err == nil {
+			err = folder.CheckPins(ctx, n, w.Lock.Artifacts)
+		}
+		if err != nil {
+			hindered[err.Error()] = append(hindered[err.Error()], node)
+		}
+		installs = append(installs, install)
+	}
+	var failed error
+	for _, cause := range slices.Sorted(maps.Keys(hindered)) {
+		failed = errors.Join(failed, fmt.Errorf("cannot reimage %s: %s", fleet.Names(hindered[cause]), cause))
+	}
+	return installs, failed
+}

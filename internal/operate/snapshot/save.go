@@ -1,0 +1,117 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// Format is the version of Saved as JSON.
+const Format = 1
+
+// Saved describes a snapshot that was just taken.
+type Saved struct {
+	Format int    `json:"format"`
+	Path   string `json:"path"`
+	Node   string `json:"node"`
+	Info
+}
+
+// Name returns the default file name of a cluster's snapshot. Names sort by time.
+func Name(cluster string, now time.Time) string {
+	return cluster + "-" + now.UTC().Format("20060102T150405Z") + ".db"
+}
+
+// Save streams a snapshot from a voting member. The file appears only once it is whole and
+// verified, and takes the place of another only if replace is true.
+func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved, error) {
+	if err := checkTarget(path, replace); err != nil {
+		return Saved{}, err
+	}
+	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
+	if err != nil {
+		return Saved{}, fmt.Errorf("cannot write beside %s: %w", path, err)
+	}
+	defer os.Remove(partial.Name())
+	defer partial.Close()
+
+	answers := f.Survey(ctx, f.With(pki.Etcd))
+	voters := answers.Voters()
+	if len(voters) == 0 {
+		return Saved{}, errors.New("no etcd node that answers has quorum, so none can take a snapshot; `rekindle status` says why")
+	}
+	// Followers first, to spare the leader.
+	leads := func(a fleet.Answer) bool { return a.Etcd().Leader }
+	voters = append(slices.DeleteFunc(slices.Clone(voters), leads), voters.Where(leads)...)
+
+	var failures []error
+	for _, voter := range voters {
+		info, err := download(ctx, f, voter.Node, partial)
+		if err == nil {
+			return Saved{Format: Format, Path: path, Node: voter.Node.Name, Info: info}, publish(partial, path, replace)
+		}
+		failures = append(failures, fmt.Errorf("taking a snapshot on %w", fleet.Explain(voter.Node, err)))
+		if _, local := errors.AsType[*fs.PathError](err); local || ctx.Err() != nil {
+			break
+		}
+	}
+	return Saved{}, errors.Join(failures...)
+}
+
+func checkTarget(path string, replace bool) error {
+	stat, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !stat.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file; name the file to write", path)
+	case !replace:
+		return fmt.Errorf("%s exists; name another file, or pass --yes to replace it", path)
+	}
+	return nil
+}
+
+func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *os.File) (Info, error) {
+	if err := to.Truncate(0); err != nil {
+		return Info{}, err
+	}
+	if err := f.Client(node).Snapshot(ctx, io.NewOffsetWriter(to, 0)); err != nil {
+		return Info{}, err
+	}
+	info, err := Inspect(to.Name())
+	if err != nil {
+		return Info{}, err
+	}
+	// A snapshot that recover would refuse is better found out now.
+	return info, info.Check(f.Root.Fingerprint())
+}
+
+func publish(partial *os.File, path string, replace bool) error {
+	if err := errors.Join(partial.Sync(), partial.Close()); err != nil {
+		return err
+	}
+	if err := checkTarget(path, replace); err != nil {
+		return err
+	}
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	_ = dir.Sync() // not every system can sync a folder
+	return nil
+}

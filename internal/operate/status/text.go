@@ -1,0 +1,82 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+)
+
+// WriteText writes the table, and below it the errors, remedies and warnings.
+func (r Report) WriteText(w io.Writer) error {
+	_, err := io.WriteString(w, strings.Join(r.lines(r.Nodes), "\n")+"\n")
+	return err
+}
+
+func (r Report) lines(rows []Row) []string {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	showPlans := r.hasPlans()
+	add := func(before, plan, after string) {
+		if showPlans {
+			before += "\t" + plan
+		}
+		fmt.Fprintln(columns, before+"\t"+after)
+	}
+	add("NODE\tADDRESS\tSTEP\tETCD", "PLAN", "WAITING FOR")
+	var details grouped
+	for _, row := range rows {
+		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), cmp.Or(oneLine(row.Wait.For), "-"))
+		details.add(row, strings.TrimSuffix(strings.TrimPrefix(row.Wait.Error+"; "+row.Wait.Remedy, "; "), "; "))
+	}
+	_ = columns.Flush() // a strings.Builder does not fail
+	for _, row := range r.Nodes {
+		for _, warning := range row.Warnings {
+			details.add(row, "warning: "+warning)
+		}
+	}
+	r.addPlans(&details)
+
+	lines := strings.Split(table.String(), "\n") // ends with an empty line
+	for _, text := range details.order {
+		lines = append(lines, fleet.Names(details.rows[text])+": "+oneLine(text))
+	}
+	if r.Rollout != nil {
+		lines = append(lines, r.Rollout.Summary()+" ("+r.Rollout.Origin()+")")
+	}
+	for _, vip := range r.VIPs {
+		lines = append(lines, vip.String())
+	}
+	for _, clone := range r.Denied {
+		lines = append(lines, denial(clone))
+	}
+	for _, note := range r.Notes {
+		lines = append(lines, "note: "+note)
+	}
+	return append(lines, r.tally())
+}
+
+// grouped says once what many nodes say alike.
+type grouped struct {
+	order []string
+	rows  map[string][]Row
+}
+
+func (g *grouped) add(row Row, text string) {
+	if text == "" {
+		return
+	}
+	if g.rows == nil {
+		g.rows = map[string][]Row{}
+	}
+	if g.rows[text] == nil {
+		g.order = append(g.order, text)
+	}
+	g.rows[text] = append(g.rows[text], row)
+}
+
+func oneLine(text string) string { return nodeapi.OneLine(text) }

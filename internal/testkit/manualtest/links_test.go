@@ -1,0 +1,46 @@
+package manualtest
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+func TestLinksLeadSomewhereAndTheREADMEListsEveryPage(t *testing.T) {
+	pages := Pages(t, "../../..")
+	readme := pages[0].Path
+	anchors, listed := map[string][]string{}, map[string]bool{readme: true}
+	for _, page := range pages {
+		anchors[page.Path] = page.Anchors
+	}
+	for _, page := range pages {
+		for _, link := range page.Links {
+			to, err := url.Parse(link)
+			if err != nil {
+				t.Fatalf("%s: %v", page.Path, err)
+			}
+			if to.IsAbs() {
+				continue
+			}
+			target := page.Path
+			if to.Path != "" {
+				target = filepath.Join(filepath.Dir(page.Path), to.Path)
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page.Path, err)
+			} else if to.Fragment != "" && !slices.Contains(anchors[target], to.Fragment) {
+				t.Errorf("%s: %s is not among the headings %v", page.Path, link, anchors[target])
+			}
+			if page.Path == readme {
+				listed[target] = true
+			}
+		}
+	}
+	for _, page := range pages {
+		if !listed[page.Path] {
+			t.Errorf("the README has no link to %s", page.Path)
+		}
+	}
+}
