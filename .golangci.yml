@@ -44,11 +44,12 @@ linters:
           allow:
             - github.com/rekindle-k8s/rekindle/firstboot
             - github.com/rekindle-k8s/rekindle/internal/drain
+            - github.com/rekindle-k8s/rekindle/internal/durable
             - github.com/rekindle-k8s/rekindle/internal/nodeapi
             - github.com/rekindle-k8s/rekindle/internal/plan
             - github.com/rekindle-k8s/rekindle/pki
           deny:
-            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, internal/drain, internal/plan and internal/nodeapi"}
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, internal/drain, internal/durable, internal/plan and internal/nodeapi"}
         pki:
           list-mode: lax
           files: ["${base-path}/pki/**", "!$test"]

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/bundle"
 	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
@@ -34,7 +33,7 @@ The exit status is 1 if there is a fault. Warnings alone leave it 0.`,
 				return err
 			}
 			if cmd.Flags().Changed("bundle") {
-				if err := bundle.CheckPath(bundlePath); err != nil {
+				if err := doctor.CheckBundlePath(bundlePath); err != nil {
 					return err
 				}
 			}
@@ -58,8 +57,8 @@ The exit status is 1 if there is a fault. Warnings alone leave it 0.`,
 				return err
 			}
 			if bundlePath != "" {
-				contents := bundle.Contents{Version: buildVersion(), Nodes: w.Cluster.Nodes(), Evidence: evidence, Report: report}
-				if err := bundle.Write(ctx, bundlePath, f, w.Secrets, contents); err != nil {
+				contents := doctor.Bundle{Version: buildVersion(), Nodes: w.Cluster.Nodes(), Evidence: evidence, Report: report}
+				if err := doctor.WriteBundle(ctx, bundlePath, f, w.Secrets, contents); err != nil {
 					return err
 				}
 				fmt.Fprintf(cmd.ErrOrStderr(), "Wrote %s. It holds names, addresses and logs, without keys and passwords.\n", bundlePath)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/importer"
 	"github.com/rekindle-k8s/rekindle/internal/importer/draft"
 )
@@ -63,9 +63,9 @@ func writeImport(path string, result importer.Result, overwrite bool) error {
 	if result.Read(path) {
 		return fmt.Errorf("%s is one of the files to import; write to another with -o", path)
 	}
-	write := atomicfile.Create
+	write := durable.WriteNew
 	if overwrite {
-		write = atomicfile.Replace
+		write = durable.Replace
 	}
 	err := write(path, result.Text, 0o644)
 	if errors.Is(err, fs.ErrExist) {

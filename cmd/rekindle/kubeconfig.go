@@ -10,14 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/kubeconfig"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newKubeconfigCommand(g *globals) *cobra.Command {
-	var request kubeconfig.Request
+	var request workspace.KubeconfigRequest
 	var node string
 	cmd := &cobra.Command{
 		Use:   "kubeconfig",
@@ -41,7 +40,7 @@ Kubernetes cannot revoke a certificate, so keep --ttl short and make another whe
 					return err
 				}
 			}
-			config, err := kubeconfig.Issue(w.Secrets, request, time.Now())
+			config, err := workspace.Kubeconfig(w.Secrets, request, time.Now())
 			if err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ const (
 	RouteRunningPlan   Route = "GET /v1/plan"            // control-plane nodes too
 	RouteCommittedPlan Route = "POST /v1/plan/committed" // all nodes too, about themselves
 	RouteOffer         Route = "POST /v1/plan/offer"     // control-plane nodes too
-	RouteTurn          Route = "POST /v1/plan/turn"      // control-plane nodes too
+	RouteTry           Route = "POST /v1/plan/turn"      // control-plane nodes too
 	RouteSafeguard     Route = "POST /v1/safeguard"      // control-plane nodes too
 	RouteArtifact      Route = "GET /v1/artifact"        // all nodes too
 	RouteUpload        Route = "PUT /v1/artifact"
@@ -177,8 +177,8 @@ type SealedPlan struct {
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
-// Turn tells a node to try the plan that it is ready for. It can be repeated.
-type Turn struct {
+// Try tells a node to try the plan that it is ready for. It can be repeated.
+type Try struct {
 	Plan plan.Ref `json:"plan"`
 	// Rollout is the ID. A node refuses a second turn for a plan that has failed in the same rollout.
 	Rollout int `json:"rollout"`

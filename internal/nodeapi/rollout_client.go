@@ -55,9 +55,9 @@ func (c *Client) Offer(ctx context.Context, sealed []byte) error {
 	return err
 }
 
-// Turn returns once the node has recorded the trial on its disk.
-func (c *Client) Turn(ctx context.Context, turn Turn) error {
-	_, _, err := call[struct{}](ctx, c, RouteTurn, turn)
+// Try returns once the node has recorded the trial on its disk.
+func (c *Client) Try(ctx context.Context, turn Try) error {
+	_, _, err := call[struct{}](ctx, c, RouteTry, turn)
 	return err
 }
 

@@ -3,7 +3,7 @@ package workspace
 import (
 	"os"
 
-	"github.com/rekindle-k8s/rekindle/internal/filelock"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 // exclude makes other rekindle processes that would change the folder's files wait until release is
@@ -13,6 +13,6 @@ func exclude(dir string) (release func()) {
 	if err != nil {
 		return func() {}
 	}
-	_ = filelock.Exclude(f)
+	_ = durable.Lock(f)
 	return func() { f.Close() }
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -70,7 +70,7 @@ func Init(path string, now time.Time) (Initialised, error) {
 
 	var done Initialised
 	for _, f := range files {
-		if err := atomicfile.Create(f.path, f.data, f.mode); err == nil {
+		if err := durable.WriteNew(f.path, f.data, f.mode); err == nil {
 			done.Created = append(done.Created, f.path)
 		} else if !errors.Is(err, fs.ErrExist) {
 			return done, err
@@ -147,7 +147,7 @@ func (w *Workspace) replaceSecrets(recipients []string) error {
 			return fmt.Errorf("%s could not open the encrypted file, so %s is unchanged; add its public key to secrets.recipients", AgeKeyVariable, w.path(SecretsName))
 		}
 	}
-	if err := atomicfile.Replace(w.path(SecretsName), data, 0o600); err != nil {
+	if err := durable.Replace(w.path(SecretsName), data, 0o600); err != nil {
 		return err
 	}
 	w.encrypted = len(recipients) > 0

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -87,7 +87,7 @@ func (w *Workspace) writeLock(lock generator.Lock) error {
 		return err
 	}
 	if present, err := os.ReadFile(w.path(LockName)); err != nil || !bytes.Equal(present, data) {
-		if err := atomicfile.Replace(w.path(LockName), data, 0o644); err != nil {
+		if err := durable.Replace(w.path(LockName), data, 0o644); err != nil {
 			return err
 		}
 	}

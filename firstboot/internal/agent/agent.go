@@ -16,15 +16,15 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/server"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcdnode"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/vip"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
@@ -49,15 +49,15 @@ type agent struct {
 	started   time.Time
 	board     *steps.Board
 	units     *units.Manager
-	pool      *peers.Pool
+	peers     *peers.Clients
 	installer *artifacts.Installer
-	disks     *disks.Keeper
+	disks     *disks.Mounter
 	follower  *follow.Follower
 	enroller  *enrol.Enroller
 	// member is nil unless the node has the etcd role.
-	member *etcdnode.Member
+	member *member.Member
 	// vip is nil unless the node is a control plane of a cluster that has one.
-	vip   *vip.Keeper
+	vip   *vip.Candidate
 	clone cloneState
 	plans *trial.Node
 	// trying is true if this run began as a trial, other than one that excuses the API server.
@@ -83,13 +83,13 @@ func Run(ctx context.Context) error {
 		return fmt.Errorf("the node API needs its port: %w", err)
 	}
 	api := &server.Server{
-		Plan: a.plan, Credentials: a.credentials, Tombstones: a.pool.Tombstones,
+		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
 		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
 		Plans: a.plans, Etcd: a.member, Examiner: a.examiner(),
 	}
 	worker := newWorker(a)
 	all := newMachine(a).steps()
-	jobs := []job{a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.pool.Claim(ctx, &a.follower.Claiming) }}
+	jobs := []job{a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) }}
 	jobs = append(jobs, worker.jobs()...)
 	if a.member != nil {
 		all = append(all, a.memberStep())
@@ -135,11 +135,11 @@ func newAgent(ctx context.Context) (*agent, error) {
 	}
 	a := &agent{
 		config: c, started: time.Now(), board: steps.NewBoard(), units: &units.Manager{Node: c.plan.Node.Name},
-		pool:      &peers.Pool{Credentials: c.credentials, Tombstones: peers.OpenTombstones(plan.StateDir+"/tombstones.json", c.credentials.Trust)},
+		peers:     &peers.Clients{Credentials: c.credentials, Tombstones: peers.OpenTombstones(plan.StateDir+"/tombstones.json", c.credentials.Trust)},
 		installer: artifacts.NewInstaller(c.plan.Artifacts, c.plan.Sources, plan.CacheDir, plan.ReceiptsDir),
 	}
 	a.disks = disks.New(c.plan.Machine)
-	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.pool)
+	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
 	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.identity, Restart: func(ctx context.Context) error {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
@@ -147,8 +147,8 @@ func newAgent(ctx context.Context) (*agent, error) {
 		return nil, err
 	}
 	if c.plan.Node.Has(pki.Etcd) {
-		a.member, err = etcdnode.New(etcdnode.Config{
-			Plan: c.plan, Peers: a.pool, Units: a.units, Warn: a.board.Warn, TLS: registry.ClientTLS(certs.Pool(c.plan, plan.EtcdCA)),
+		a.member, err = member.New(member.Config{
+			Plan: c.plan, Peers: a.peers, Units: a.units, Warn: a.board.Warn, TLS: store.ClientTLS(certs.Roots(c.plan, plan.EtcdCA)),
 			Mounted: func() error { return a.disks.Mounted(plan.EtcdDir) }, MayRun: a.plans.MayRunEtcd,
 		})
 	}
@@ -174,8 +174,8 @@ func (a *agent) work(ctx context.Context, all []steps.Step, jobs []job) {
 	for _, run := range jobs {
 		working.Go(func() { run(workCtx) })
 	}
-	for buried := a.pool.Tombstones.Changed.Next(); !a.removed() && live.Pause(ctx, time.Hour, buried); {
-		buried = a.pool.Tombstones.Changed.Next()
+	for buried := a.peers.Tombstones.Changed.Next(); !a.removed() && live.Pause(ctx, time.Hour, buried); {
+		buried = a.peers.Tombstones.Changed.Next()
 	}
 	retire()
 	working.Wait()
@@ -189,8 +189,8 @@ func (a *agent) work(ctx context.Context, all []steps.Step, jobs []job) {
 }
 
 func (a *agent) removed() bool {
-	_, removed := a.pool.Tombstones.Of(a.plan.Node.Identity)
-	_, poolRemoved := a.pool.Tombstones.Of(a.plan.Node.Owner())
+	_, removed := a.peers.Tombstones.Of(a.plan.Node.Identity)
+	_, poolRemoved := a.peers.Tombstones.Of(a.plan.Node.Owner())
 	return removed || poolRemoved
 }
 

@@ -41,7 +41,7 @@ func (c *controlPlane) followOwnMember(ctx context.Context) {
 // findEtcd is the etcd step of a control plane that runs no member.
 func (c *controlPlane) findEtcd(ctx context.Context) error {
 	current := c.backend.Get()
-	answers := c.pool.AskEtcd(ctx, plan.MergePeers(current.servers, c.follower.Etcd()), nodeapi.EtcdQuery{})
+	answers := c.peers.AskEtcd(ctx, plan.MergePeers(current.servers, c.follower.Etcd()), nodeapi.EtcdQuery{})
 	var states []nodeapi.EtcdState
 	var causes []string
 	for _, answer := range answers {

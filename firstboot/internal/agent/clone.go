@@ -113,9 +113,9 @@ func (w *worker) confirmClone(ctx context.Context, cluster string) error {
 	}
 	call, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	enrolment, err := w.pool.Client(ready[rand.N(len(ready))]).Enrolled(call, node.Clone())
+	enrolment, err := w.peers.Client(ready[rand.N(len(ready))]).Enrolled(call, node.Clone())
 	if err != nil {
-		slog.Debug("asking for the clone's record", "error", w.pool.Heed(err))
+		slog.Debug("asking for the clone's record", "error", w.peers.Heed(err))
 		return nil
 	}
 	if w.clone.confirmed = time.Now(); enrolment.Recorded {

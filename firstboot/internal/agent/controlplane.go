@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/manifests"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
@@ -71,7 +71,7 @@ type session struct {
 func newControlPlane(ctx context.Context, a *agent) *controlPlane {
 	c := &controlPlane{agent: a, server: a.plan.Node.Peer().URL(plan.APIServerPort)}
 	c.headStart = headStart{self: a.plan.Node.Peer(), first: a.plan.Cluster.ControlPlanes[0]}
-	c.readyz = units.HTTPProbe(c.server+"/readyz", certs.Pool(a.plan, plan.KubernetesCA))
+	c.readyz = units.HTTPProbe(c.server+"/readyz", certs.Roots(a.plan, plan.KubernetesCA))
 	// A firstboot that is started again finds the API server as the last one left it.
 	last, _ := durable.Load[launch](launchPath)
 	// It is probed before the first view goes out, since "not ready" would cut every node's connections.
@@ -90,7 +90,7 @@ func (c *controlPlane) steps() []steps.Step {
 	if c.member == nil {
 		all = append(all, steps.Step{Name: nodeapi.StepEtcd, For: "etcd quorum", After: after(nodeapi.StepAddress), Every: often, Check: c.findEtcd})
 	}
-	roots := certs.Pool(c.plan, plan.KubernetesCA)
+	roots := certs.Roots(c.plan, plan.KubernetesCA)
 	local := plan.Peer{Address: loopback}
 	manager := units.HTTPProbe(local.URL(plan.ControllerManagerPort)+"/healthz", roots)
 	scheduler := units.HTTPProbe(local.URL(plan.SchedulerPort)+"/healthz", roots)
@@ -180,7 +180,7 @@ func (c *controlPlane) keepAPIServer(ctx context.Context) error {
 		if err := c.headStart.wait(time.Now(), c.follower.Picture.Get(), c.followers(), c.nodeIsUp()); err != nil {
 			return err
 		}
-		env := plan.EtcdServersVariable + "=" + strings.Join(registry.Endpoints(b.servers), ",") + "\n"
+		env := plan.EtcdServersVariable + "=" + strings.Join(store.Endpoints(b.servers), ",") + "\n"
 		next := launch{Lineage: b.lineage, Servers: b.servers}
 		if err := errors.Join(durable.Write(plan.APIServerEnvPath, 0o644, []byte(env)), durable.Save(launchPath, next)); err != nil {
 			return err
@@ -251,10 +251,10 @@ func (c *controlPlane) runSession(ctx context.Context, on launch) error {
 		return fmt.Errorf("making an etcd client: %w", err)
 	}
 	defer etcd.Close()
-	store := &registry.Registry{Etcd: etcd, Trust: c.credentials.Trust, Tombstones: c.pool.Tombstones}
+	records := &store.Records{Etcd: etcd, Trust: c.credentials.Trust, Tombstones: c.peers.Tombstones}
 	c.board.Warn("approver", "")
 	c.session.Store(&session{api: api, applier: &manifests.Applier{
-		Server: c.server, CA: ca, Registry: store, Manifests: c.plan.Manifests, Trial: c.plans.Status().Trial == c.running.Ref,
+		Server: c.server, CA: ca, Records: records, Manifests: c.plan.Manifests, Trial: c.plans.Status().Trial == c.running.Ref,
 	}})
 	defer c.session.Store(nil)
 	c.sessions.Raise()
@@ -263,9 +263,9 @@ func (c *controlPlane) runSession(ctx context.Context, on launch) error {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		approver.Run(ctx, approver.Config{
-			Cluster: c.plan.Cluster, API: api, Registry: store, Credentials: c.credentials, CA: ca,
+			Cluster: c.plan.Cluster, API: api, Records: records, Credentials: c.credentials, CA: ca,
 			Reserved: reservedNames(c.plan), Roster: &c.roster, Warn: c.board.Warn,
-			Clones: &c.clones, KubeletCAs: certs.Pool(c.plan, plan.KubernetesCA), Serving: func() bool { return c.serving.Get().ready },
+			Clones: &c.clones, KubeletCAs: certs.Roots(c.plan, plan.KubernetesCA), Serving: func() bool { return c.serving.Get().ready },
 		})
 	})
 	for changed := c.serving.Next(); reflect.DeepEqual(c.serving.Get().launch, on) && live.Pause(ctx, time.Hour, changed); {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -93,7 +93,7 @@ func (k *keeper) open() (*rollout.Store, nodeapi.Lineage, error) {
 		}
 		k.plans = &rollout.Store{Etcd: etcd, Trust: k.credentials.Trust, Secret: secret.Bytes}
 	} else if !reflect.DeepEqual(k.dialed, b.servers) {
-		k.plans.Etcd.SetEndpoints(registry.Endpoints(b.servers)...)
+		k.plans.Etcd.SetEndpoints(store.Endpoints(b.servers)...)
 	}
 	k.dialed = b.servers
 	return k.plans, b.lineage, nil
@@ -104,14 +104,14 @@ func (k *keeper) perCluster(work func(context.Context, *rollout.Store, nodeapi.L
 	return func(ctx context.Context) {
 		for ctx.Err() == nil {
 			changed := k.changed.Next()
-			store, lineage, err := k.open()
+			plans, lineage, err := k.open()
 			if err != nil {
 				live.Pause(ctx, steady, changed)
 				continue
 			}
 			working, stop := context.WithCancel(ctx)
 			var wg sync.WaitGroup
-			wg.Go(func() { work(working, store, lineage) })
+			wg.Go(func() { work(working, plans, lineage) })
 			for k.backend().lineage.Cluster == lineage.Cluster && live.Pause(ctx, time.Hour, changed) {
 				changed = k.changed.Next()
 				_, _, _ = k.open() // to follow the members
@@ -122,11 +122,11 @@ func (k *keeper) perCluster(work func(context.Context, *rollout.Store, nodeapi.L
 	}
 }
 
-func (k *keeper) keepCopy(ctx context.Context, store *rollout.Store, lineage nodeapi.Lineage) {
-	changes := store.Changes(ctx)
+func (k *keeper) keepCopy(ctx context.Context, plans *rollout.Store, lineage nodeapi.Lineage) {
+	changes := plans.Changes(ctx)
 	for again := true; again; {
 		pause := time.Minute
-		if err := store.Refresh(ctx, lineage, k.copyPath()); err != nil {
+		if err := plans.Refresh(ctx, lineage, k.copyPath()); err != nil {
 			slog.Debug("copying the committed plans", "error", err)
 			pause = steady
 		}
@@ -138,13 +138,13 @@ type coreAPI struct{ client *kube.Client }
 
 func (c coreAPI) RESTClient() rest.Interface { return c.client.REST }
 
-func (k *keeper) conduct(ctx context.Context, store *rollout.Store, lineage nodeapi.Lineage) {
+func (k *keeper) conduct(ctx context.Context, plans *rollout.Store, lineage nodeapi.Lineage) {
 	var mu sync.Mutex
 	var api *kube.Client
 	(&rollout.Conductor{
-		Store: store, Self: k.plan.Node.Name, Cluster: lineage.Cluster, Warn: k.board.Warn,
-		Registry: &registry.Registry{Etcd: store.Etcd, Trust: k.credentials.Trust, Tombstones: k.pool.Tombstones},
-		Client:   func(peer plan.Peer) rollout.Client { return k.pool.Client(peer) },
+		Store: plans, Self: k.plan.Node.Name, Cluster: lineage.Cluster, Warn: k.board.Warn,
+		Records: &store.Records{Etcd: plans.Etcd, Trust: k.credentials.Trust, Tombstones: k.peers.Tombstones},
+		Client:  func(peer plan.Peer) rollout.Client { return k.peers.Client(peer) },
 		API: func() (_ drain.API, err error) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -159,10 +159,10 @@ func (k *keeper) conduct(ctx context.Context, store *rollout.Store, lineage node
 	}
 }
 
-func (k *keeper) tendUploads(ctx context.Context, store *rollout.Store, lineage nodeapi.Lineage) {
-	changes := store.Changes(ctx)
+func (k *keeper) tendUploads(ctx context.Context, plans *rollout.Store, lineage nodeapi.Lineage) {
+	changes := plans.Changes(ctx)
 	for live.Pause(ctx, steady, nil) {
-		if named, err := store.Files(ctx, lineage.Cluster); err == nil && named != nil {
+		if named, err := plans.Files(ctx, lineage.Cluster); err == nil && named != nil {
 			k.uploads.Tend(ctx, named, k.holders(k.others(k.follower.Picture.Get().Ready())))
 		}
 		live.Pause(ctx, 5*time.Minute, changes)
@@ -171,20 +171,20 @@ func (k *keeper) tendUploads(ctx context.Context, store *rollout.Store, lineage 
 
 // Rollout implements server.Keeper.
 func (k *keeper) Rollout(ctx context.Context) (nodeapi.Rollout, error) {
-	store, lineage, err := k.open()
+	plans, lineage, err := k.open()
 	if err != nil {
 		return nodeapi.Rollout{}, err
 	}
-	return store.Rollout(ctx, lineage.Cluster)
+	return plans.Rollout(ctx, lineage.Cluster)
 }
 
 // Publish implements server.Keeper.
 func (k *keeper) Publish(ctx context.Context, body io.Reader) (nodeapi.Rollout, error) {
-	store, lineage, err := k.open()
+	plans, lineage, err := k.open()
 	if err != nil {
 		return nodeapi.Rollout{}, err
 	}
-	return store.Publish(ctx, lineage.Cluster, body)
+	return plans.Publish(ctx, lineage.Cluster, body)
 }
 
 // Committed implements server.Keeper.
@@ -195,9 +195,9 @@ func (k *keeper) Committed(ctx context.Context, owner string) (nodeapi.Committed
 
 // local answers from etcd if it can, and else from the copy beside its data.
 func (k *keeper) local(ctx context.Context, owner string) (answer nodeapi.Committed, founding bool, err error) {
-	store, lineage, err := k.open()
+	plans, lineage, err := k.open()
 	if err == nil {
-		if answer, err = store.Committed(ctx, lineage, owner); err == nil {
+		if answer, err = plans.Committed(ctx, lineage, owner); err == nil {
 			return answer, false, nil
 		}
 	}

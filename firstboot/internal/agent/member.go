@@ -26,7 +26,7 @@ func (a *agent) memberStep() steps.Step {
 }
 
 func (a *agent) memberJobs() []job {
-	jobs := []job{func(ctx context.Context) { a.pool.Claim(ctx, &a.member.Claiming) }, a.member.Listen, a.member.KeepSpace}
+	jobs := []job{func(ctx context.Context) { a.peers.Claim(ctx, &a.member.Claiming) }, a.member.Listen, a.member.KeepSpace}
 	if schedule := a.plan.Snapshots; schedule != nil {
 		jobs = append(jobs, func(ctx context.Context) { a.member.TakeSnapshots(ctx, *schedule) })
 	}

@@ -42,7 +42,7 @@ func (c *config) begin(ctx context.Context) (err error) {
 
 func (a *agent) newPlans() error {
 	a.plans = &trial.Node{
-		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.pool,
+		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.peers,
 		Steps: a.board.Steps, Keepers: a.keepers, Holders: func() []artifacts.Holder { return a.holders(a.controlPlanes()) },
 	}
 	a.installer.AskHolders(func() []artifacts.Holder {
@@ -109,7 +109,7 @@ func (a *agent) heardOf() []plan.Peer {
 
 func (a *agent) holders(peers []plan.Peer) (holders []artifacts.Holder) {
 	for _, peer := range peers {
-		holders = append(holders, artifacts.Holder{Name: peer.Name, Read: a.pool.Client(plan.Peer{Address: peer.Address}).Artifact})
+		holders = append(holders, artifacts.Holder{Name: peer.Name, Read: a.peers.Client(plan.Peer{Address: peer.Address}).Artifact})
 	}
 	return holders
 }

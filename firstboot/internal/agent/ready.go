@@ -88,12 +88,12 @@ func (w *worker) askToBeReached(ctx context.Context) error {
 	from := ready[rand.N(len(ready))]
 	ctx, cancel := context.WithTimeout(ctx, 2*reachTimeout)
 	defer cancel()
-	if err := w.pool.Client(from).Reach(ctx, nodeapi.ReachQuery{Node: w.plan.Node.Name}); err != nil {
+	if err := w.peers.Client(from).Reach(ctx, nodeapi.ReachQuery{Node: w.plan.Node.Name}); err != nil {
 		// The kubelet asks the API whether its caller may call, and only logs why that failed.
 		if cause := w.units.LastErrorAbout(ctx, plan.KubeletUnit, "webhook authorizer request"); cause != nil {
 			err = fmt.Errorf("%w; the kubelet says: %w", err, cause)
 		}
-		return steps.Wait("the API server to reach its kubelet", fmt.Errorf("from %s: %w", from.Name, w.pool.Heed(err)),
+		return steps.Wait("the API server to reach its kubelet", fmt.Errorf("from %s: %w", from.Name, w.peers.Heed(err)),
 			fmt.Sprintf("if this lasts, check that TCP port %d is open to the control plane, and that no CSR of this node was denied", plan.KubeletPort))
 	}
 	return nil

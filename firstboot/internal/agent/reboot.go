@@ -11,12 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/osinstall"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -30,14 +29,14 @@ func (a *agent) reboot(ctx context.Context, request nodeapi.Reboot) (answer node
 		return answer, err
 	}
 	// Any other failure must not keep a broken node from the reboot that may mend it.
-	if taken, ok := errors.AsType[*turns.TakenError](a.takeRebootTurn(ctx)); ok {
+	if taken, ok := errors.AsType[*store.TakenError](a.takeRebootTurn(ctx)); ok {
 		return answer, &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: taken.Error()}
 	}
 	if err := ctx.Err(); err != nil {
 		return answer, err // the operator has given up, and puts the node back in service
 	}
 	if len(request.NetbootFrom) > 0 {
-		if err := firmware.System.NetbootOnce(request.NetbootFrom); err != nil {
+		if err := host.Firmware.NetbootOnce(request.NetbootFrom); err != nil {
 			answer.NetbootError = err.Error()
 		}
 	}
@@ -62,7 +61,7 @@ func (a *agent) takeRebootTurn(ctx context.Context) error {
 		return err
 	}
 	defer etcd.Close()
-	return turns.Turn{Etcd: etcd, Key: turns.ControlPlane, Holder: "the reboot of " + a.plan.Node.Name, TTL: rebootTurn}.Take(ctx)
+	return store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: "the reboot of " + a.plan.Node.Name, TTL: rebootTurn}.Take(ctx)
 }
 
 // liftRebootCordon puts the Node back in service after a reboot or a reimage, whether or not the

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/renewal"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -27,8 +27,8 @@ const (
 )
 
 // followRenewals calls restart whenever units would outlive their certificates.
-func (a *agent) followRenewals(ctx context.Context, name string, uses map[string]string, restart func(context.Context, renewal.Due) error) {
-	watch := renewal.Watch{Uses: uses, StatePath: plan.RunDir + "/" + name + "-certificates.json", Started: a.units.Started}
+func (a *agent) followRenewals(ctx context.Context, name string, uses map[string]string, restart func(context.Context, certs.Due) error) {
+	watch := certs.RenewalWatch{Uses: uses, StatePath: plan.RunDir + "/" + name + "-certificates.json", Started: a.units.Started}
 	for again := true; again; {
 		pause, warning := min(time.Minute, a.plan.Cluster.CertLifetime/60), ""
 		due, err := watch.Look(ctx, time.Now())
@@ -47,7 +47,7 @@ func (a *agent) followRenewals(ctx context.Context, name string, uses map[string
 	}
 }
 
-func programs(due renewal.Due) string {
+func programs(due certs.Due) string {
 	return strings.ReplaceAll(strings.Join(due.Units, ", "), ".service", "")
 }
 
@@ -56,26 +56,26 @@ func (w *worker) renewProxy(ctx context.Context) {
 	if !w.plan.HasUnit(plan.KubeProxyUnit) {
 		return
 	}
-	w.followRenewals(ctx, "proxy", renewal.Proxy, func(ctx context.Context, due renewal.Due) error {
+	w.followRenewals(ctx, "proxy", certs.ProxyUses, func(ctx context.Context, due certs.Due) error {
 		slog.Info("restarting for a new certificate", "programs", programs(due))
 		return w.units.Restart(ctx, due.Units...)
 	})
 }
 
 func (c *controlPlane) renew(ctx context.Context) {
-	c.followRenewals(ctx, "control-plane", renewal.ControlPlane, c.restartInTurn)
+	c.followRenewals(ctx, "control-plane", certs.ControlPlaneUses, c.restartInTurn)
 }
 
-func (c *controlPlane) restartInTurn(ctx context.Context, due renewal.Due) error {
+func (c *controlPlane) restartInTurn(ctx context.Context, due certs.Due) error {
 	release, obstacle := c.takeRenewalTurn(ctx)
 	defer release()
-	turn := renewal.Blocked
-	if taken, ok := errors.AsType[*turns.TakenError](obstacle); ok && strings.HasPrefix(taken.Holder, renewalHolder) {
-		turn = renewal.Coming
+	turn := certs.LockBlocked
+	if taken, ok := errors.AsType[*store.TakenError](obstacle); ok && strings.HasPrefix(taken.Holder, renewalHolder) {
+		turn = certs.LockComing
 	} else if obstacle == nil {
-		turn = renewal.Held
+		turn = certs.LockHeld
 	}
-	if !renewal.MayRestart(due.Window, c.company(), turn, time.Now()) {
+	if !certs.MayRestart(due.Window, c.company(), turn, time.Now()) {
 		if obstacle == nil {
 			obstacle = errors.New("no other API server is ready")
 		}
@@ -104,7 +104,7 @@ func (c *controlPlane) takeRenewalTurn(ctx context.Context) (release func(), err
 	if err != nil {
 		return func() {}, fmt.Errorf("making an etcd client: %w", err)
 	}
-	turn := turns.Turn{Etcd: etcd, Key: turns.ControlPlane, Holder: renewalHolder + c.plan.Node.Name, TTL: renewalTurnTTL}
+	turn := store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: renewalHolder + c.plan.Node.Name, TTL: renewalTurnTTL}
 	if err := turn.Take(ctx); err != nil {
 		_ = etcd.Close()
 		return func() {}, err
@@ -124,7 +124,7 @@ func (c *controlPlane) takeRenewalTurn(ctx context.Context) (release func(), err
 	}, nil
 }
 
-func (c *controlPlane) company() (company renewal.Company) {
+func (c *controlPlane) company() (company certs.Company) {
 	picture := c.follower.Picture.Get()
 	ready, self := picture.Ready(), c.plan.Node.Peer().Address
 	for _, source := range picture.Sources {

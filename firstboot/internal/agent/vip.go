@@ -19,11 +19,11 @@ const silentFor = 5 * time.Second
 
 var errNotServing = errors.New("its API server is not ready")
 
-func (c *controlPlane) newVIP() *vip.Keeper {
+func (c *controlPlane) newVIP() *vip.Candidate {
 	if !c.plan.VIP.IsValid() {
 		return nil
 	}
-	return &vip.Keeper{
+	return &vip.Candidate{
 		Address: c.plan.VIP, Self: c.plan.Node.Peer().String(), Link: vip.Beside(c.plan.Node.Addresses, c.plan.VIP),
 		Wake: &c.serving.Signal,
 		Ready: func() error {

@@ -63,7 +63,7 @@ func newWorker(a *agent) *worker {
 	}
 	w := &worker{
 		agent: a, network: podnet.Network{Cluster: a.plan.Cluster.PodRanges, BinDir: a.plan.Host.BinDir},
-		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Pool(a.plan, plan.KubernetesCA)),
+		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(a.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}
 	w.images = a.installer.Importer(a.plan.Images, a.plan.Host.BinDir)

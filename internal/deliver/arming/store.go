@@ -10,8 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
-	"github.com/rekindle-k8s/rekindle/internal/filelock"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 const (
@@ -104,7 +103,7 @@ func (s *Store) Serve() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(adopt(f.Name(), s.out), filelock.Share(f)); err != nil {
+	if err := errors.Join(adopt(f.Name(), s.out), durable.LockShared(f)); err != nil {
 		f.Close()
 		return nil, fmt.Errorf("locking %s: %w", f.Name(), err)
 	}
@@ -118,7 +117,7 @@ func (s *Store) Served() bool {
 		return false
 	}
 	defer f.Close()
-	return filelock.Taken(f)
+	return durable.Locked(f)
 }
 
 func (s *Store) path(node string) string { return filepath.Join(s.dir, node+suffix) }
@@ -142,7 +141,7 @@ func (s *Store) locked(work func() error) error {
 		return fmt.Errorf("reading the armings: %w", err)
 	}
 	defer dir.Close()
-	if err := filelock.Exclude(dir); err != nil {
+	if err := durable.Lock(dir); err != nil {
 		return fmt.Errorf("locking %s: %w; keep the output folder on a local disk", s.dir, err)
 	}
 	return work()
@@ -167,7 +166,7 @@ func (s *Store) write(node string, a Arming) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Replace(s.path(node), append(data, '\n'), 0o600); err != nil {
+	if err := durable.Replace(s.path(node), append(data, '\n'), 0o600); err != nil {
 		return err
 	}
 	return adopt(s.path(node), s.out)

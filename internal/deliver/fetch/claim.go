@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rekindle-k8s/rekindle/internal/filelock"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 // claim keeps two runs from adding to one partial file. Where the file system cannot lock, the work
@@ -14,7 +14,7 @@ func claim(dir string) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if filelock.Taken(f) {
+	if durable.Locked(f) {
 		f.Close()
 		return nil, fmt.Errorf("another `rekindle fetch` is filling %s; let it finish", dir)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 // store is the artifacts folder. A file is in sha256/DIGEST, which is only ever added to, and is
@@ -180,5 +180,5 @@ func (s *store) write(url string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(s.byURL(url)), 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Replace(s.byURL(url), content, 0o600)
+	return durable.Replace(s.byURL(url), content, 0o600)
 }

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/operate/apply/diff"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
-	"github.com/rekindle-k8s/rekindle/internal/plandiff"
 )
 
 // maxCalls bounds the plans that are being fetched and compared.
@@ -44,7 +44,7 @@ type NodeChange struct {
 	Was  plan.Versions `json:"fromVersions,omitzero"`
 	Will plan.Versions `json:"toVersions"`
 	plan.Change
-	Diff []plandiff.Change `json:"diff,omitempty"`
+	Diff []diff.Change `json:"diff,omitempty"`
 
 	newFirstboot bool
 	// downloads are those that the new plan adds, if it names no server to get them from.
@@ -106,7 +106,7 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	}
 	n.From, n.Was, n.newFirstboot = from.Ref, from.Plan.Versions(), from.Envelope.Firstboot != to.Envelope.Firstboot
 	n.Change, n.downloads = plan.Compare(from.Plan, to.Plan, n.newFirstboot), addedDownloads(from.Plan, to.Plan)
-	n.Diff, err = plandiff.Between(from.Plan, from.Envelope.Firstboot, to.Plan, to.Envelope.Firstboot)
+	n.Diff, err = diff.Between(from.Plan, from.Envelope.Firstboot, to.Plan, to.Envelope.Firstboot)
 	return n, err
 }
 

@@ -58,9 +58,9 @@ func (o *Operator) drainOf(node fleet.Node, answers fleet.Answers) (drain.Node, 
 	return drain.Node{API: api, Name: node.Name}, err == nil, err
 }
 
-// review makes every check that needs no change, and says what the turns will cost.
-func (o *Operator) review(ctx context.Context, turns []*turn, answers fleet.Answers) error {
-	if len(turns) == 0 {
+// review makes every check that needs no change, and says what the restarts will cost.
+func (o *Operator) review(ctx context.Context, restarts []*restart, answers fleet.Answers) error {
+	if len(restarts) == 0 {
 		return nil
 	}
 	if err := o.noRollout(ctx, answers); err != nil {
@@ -68,20 +68,20 @@ func (o *Operator) review(ctx context.Context, turns []*turn, answers fleet.Answ
 	}
 	var costs []string
 	var bare []drain.Pod
-	for _, t := range turns {
-		now := answers.Of(t.node)
-		if holdsData(now) && t.losesEtcd(now) && hasEtcdDisk(t.install) {
-			o.say("%s does not use the etcdDisk that is now declared, so its etcd data is not kept.", t.node)
+	for _, r := range restarts {
+		now := answers.Of(r.node)
+		if holdsData(now) && r.losesEtcd(now) && hasEtcdDisk(r.install) {
+			o.say("%s does not use the etcdDisk that is now declared, so its etcd data is not kept.", r.node)
 		}
-		cost, err := spare(now, answers, t.losesEtcd(now))
+		cost, err := spare(now, answers, r.losesEtcd(now))
 		if err != nil {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
-		node, ok, err := o.drainOf(t.node, answers)
+		node, ok, err := o.drainOf(r.node, answers)
 		if err != nil {
 			return err
 		}
-		if t.undrained = !ok; t.undrained {
+		if r.undrained = !ok; r.undrained {
 			cost = "No API server is ready, so no pod can be moved away first."
 		} else {
 			pods, err := node.Pods(ctx)
@@ -120,17 +120,17 @@ func (o *Operator) noRollout(ctx context.Context, answers fleet.Answers) error {
 	return nil
 }
 
-// takeTurns stops at the first node that fails, so that a fault costs one node.
-func (o *Operator) takeTurns(ctx context.Context, turns []*turn, outcome string) error {
-	for i, t := range turns {
+// restartAll stops at the first node that fails, so that a fault costs one node.
+func (o *Operator) restartAll(ctx context.Context, restarts []*restart, outcome string) error {
+	for i, r := range restarts {
 		began := time.Now()
-		if err := t.take(ctx); err != nil {
-			if left := turns[i+1:]; len(left) > 0 {
+		if err := r.take(ctx); err != nil {
+			if left := restarts[i+1:]; len(left) > 0 {
 				return fmt.Errorf("%w; not touched: %s", err, fleet.Names(left))
 			}
 			return err
 		}
-		fmt.Fprintf(o.Results, "%s is %s and back, after %s.\n", t.node, outcome, time.Since(began).Round(time.Second))
+		fmt.Fprintf(o.Results, "%s is %s and back, after %s.\n", r.node, outcome, time.Since(began).Round(time.Second))
 	}
 	return nil
 }

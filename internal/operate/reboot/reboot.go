@@ -19,7 +19,7 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node) error {
 		nodes = o.Fleet.Where(func(n fleet.Node) bool { return !n.Undeclared && !n.Removed })
 	}
 	answers := o.survey(ctx, nodes...)
-	var turns []*turn
+	var restarts []*restart
 	var silent fleet.Answers
 	for _, a := range inOrder(answers.Where(func(a fleet.Answer) bool { return among(nodes, a.Node) })) {
 		if !a.Answered() && !named {
@@ -34,16 +34,16 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node) error {
 		} else if armed.Pending(time.Now()) {
 			return fmt.Errorf("%s is armed, so a reboot would wipe it; run `rekindle reimage --cancel %[1]s` first", a)
 		}
-		turns = append(turns, &turn{Operator: o, node: a.Node})
+		restarts = append(restarts, &restart{Operator: o, node: a.Node})
 	}
-	if len(turns) > 0 {
-		if err := o.review(ctx, turns, answers); err != nil {
+	if len(restarts) > 0 {
+		if err := o.review(ctx, restarts, answers); err != nil {
 			return err
 		}
-		if err := o.Confirm(fmt.Sprintf("Drain and reboot %s%s?", fleet.Names(turns), oneAtATime(turns))); err != nil {
+		if err := o.Confirm(fmt.Sprintf("Drain and reboot %s%s?", fleet.Names(restarts), oneAtATime(restarts))); err != nil {
 			return err
 		}
-		if err := o.takeTurns(ctx, turns, "rebooted"); err != nil {
+		if err := o.restartAll(ctx, restarts, "rebooted"); err != nil {
 			return err
 		}
 	}
@@ -53,8 +53,8 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node) error {
 	return nil
 }
 
-func oneAtATime(turns []*turn) string {
-	if len(turns) > 1 {
+func oneAtATime(restarts []*restart) string {
+	if len(restarts) > 1 {
 		return ", one at a time"
 	}
 	return ""

@@ -31,27 +31,27 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	answers := o.survey(ctx, nodes...)
 	targets := answers.Where(func(a fleet.Answer) bool { return installOf[a.Node.Name] != nil })
 	silent := targets.Where(func(a fleet.Answer) bool { return !a.Answered() })
-	var turns []*turn
+	var restarts []*restart
 	for _, a := range inOrder(targets.Where(fleet.Answer.Answered)) {
-		turns = append(turns, &turn{Operator: o, node: a.Node, install: installOf[a.Node.Name], expires: expires})
+		restarts = append(restarts, &restart{Operator: o, node: a.Node, install: installOf[a.Node.Name], expires: expires})
 	}
-	if len(turns) > 0 && !o.Armings.Served() {
-		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(turns))
+	if len(restarts) > 0 && !o.Armings.Served() {
+		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(restarts))
 	}
-	for _, t := range turns {
-		if err := t.checkInstallDisk(ctx); err != nil {
+	for _, r := range restarts {
+		if err := r.checkInstallDisk(ctx); err != nil {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
 	}
-	if err := o.review(ctx, turns, answers); err != nil {
+	if err := o.review(ctx, restarts, answers); err != nil {
 		return err
 	}
 	for _, install := range installs {
 		o.say("%s: %s replaces all that is on %s.", install.Node, install.System, install.Target)
 	}
 	o.warnOfSilent(silent, answers, installOf)
-	if len(turns) > 0 {
-		o.say("Running, and so to be drained and rebooted%s: %s.", oneAtATime(turns), fleet.Names(turns))
+	if len(restarts) > 0 {
+		o.say("Running, and so to be drained and rebooted%s: %s.", oneAtATime(restarts), fleet.Names(restarts))
 	}
 	if err := o.Confirm("Reimage " + fleet.Names(nodes) + "?"); err != nil {
 		return err
@@ -76,22 +76,22 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		}
 		o.say("Boot %s from the network, and follow with `rekindle wait`.", fleet.Names(silent))
 	}
-	return o.takeTurns(ctx, turns, "reinstalled")
+	return o.restartAll(ctx, restarts, "reinstalled")
 }
 
 // checkInstallDisk asks the node now what its installer would say only once it is drained and down.
-func (t *turn) checkInstallDisk(ctx context.Context) error {
+func (r *restart) checkInstallDisk(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
 	defer cancel()
-	found, err := t.Fleet.Client(t.node).InstallDisk(ctx, t.install.Disks)
+	found, err := r.Fleet.Client(r.node).InstallDisk(ctx, r.install.Disks)
 	switch {
 	case err != nil:
 		// A reimage is the repair, also of a node that is too old or too broken to say.
-		t.say("warning: %s could not check its install disk: %v", t.node, err)
+		r.say("warning: %s could not check its install disk: %v", r.node, err)
 	case found.Refusal != "":
-		return fmt.Errorf("cannot reimage %s: %s", t.node, found.Refusal)
+		return fmt.Errorf("cannot reimage %s: %s", r.node, found.Refusal)
 	default:
-		t.say("%s: its install disk is %s.", t.node, found.Disk)
+		r.say("%s: its install disk is %s.", r.node, found.Disk)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/atomicfile"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 )
 
 const (
@@ -67,7 +67,7 @@ func Write(dir string, out *generator.Output, record func() error) error {
 		return err
 	}
 	// The index goes first: it is what marks the folder as ours, should this run be cut short.
-	if err := atomicfile.Replace(filepath.Join(dir, indexName), append(index, '\n'), 0o600); err != nil {
+	if err := durable.Replace(filepath.Join(dir, indexName), append(index, '\n'), 0o600); err != nil {
 		return err
 	}
 	if err := swap(filepath.Join(stage, nodesName), filepath.Join(dir, nodesName)); err != nil {
@@ -101,7 +101,7 @@ func Artifacts(dir string) (string, error) {
 
 // ignore keeps the folder out of git: configs hold CA keys, and it may be anywhere in a work tree.
 func ignore(dir string) error {
-	if err := atomicfile.Create(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); !errors.Is(err, fs.ErrExist) {
+	if err := durable.WriteNew(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
@@ -122,7 +122,7 @@ func addArtifact(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Replace(path, data, 0o600)
+	return durable.Replace(path, data, 0o600)
 }
 
 // swap puts staged in the place of target, and leaves what was there in the staging folder.

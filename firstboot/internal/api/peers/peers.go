@@ -21,8 +21,8 @@ const (
 	askTimeout  = 4 * time.Second
 )
 
-// Pool holds a client for each peer. It is safe for concurrent use.
-type Pool struct {
+// Clients holds a client for each peer. It is safe for concurrent use.
+type Clients struct {
 	Credentials nodeapi.Credentials
 	Tombstones  *Tombstones
 
@@ -37,7 +37,7 @@ var dialer = net.Dialer{
 }
 
 // Client returns the client of a peer that is called again and again.
-func (p *Pool) Client(peer plan.Peer) *nodeapi.Client {
+func (p *Clients) Client(peer plan.Peer) *nodeapi.Client {
 	client, known := p.clients.Load(peer)
 	if !known {
 		client, _ = p.clients.LoadOrStore(peer, nodeapi.NewClient(p.Credentials, peer, dialer.DialContext))
@@ -46,7 +46,7 @@ func (p *Pool) Client(peer plan.Peer) *nodeapi.Client {
 }
 
 // Heed keeps the tombstone with which a peer has refused a call, and returns the error.
-func (p *Pool) Heed(err error) error {
+func (p *Clients) Heed(err error) error {
 	if refusal, ok := errors.AsType[*nodeapi.Error](err); ok && refusal.Code == nodeapi.CodeRemoved {
 		return errors.Join(err, p.Tombstones.Add(refusal.Tombstone))
 	}
@@ -54,7 +54,7 @@ func (p *Pool) Heed(err error) error {
 }
 
 // AskEtcd asks the peers for their etcd states, all at once.
-func (p *Pool) AskEtcd(ctx context.Context, peers []plan.Peer, query nodeapi.EtcdQuery) []membership.Answer {
+func (p *Clients) AskEtcd(ctx context.Context, peers []plan.Peer, query nodeapi.EtcdQuery) []membership.Answer {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	answers := make([]membership.Answer, len(peers))
@@ -78,7 +78,7 @@ type Claiming struct {
 }
 
 // Claim sends claims until ctx is done. A peer that hangs delays no later claim.
-func (p *Pool) Claim(ctx context.Context, claiming *live.Value[Claiming]) {
+func (p *Clients) Claim(ctx context.Context, claiming *live.Value[Claiming]) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for {

@@ -15,7 +15,7 @@ import (
 type Plans interface {
 	Good() ([]byte, error)
 	Offer(ctx context.Context, sealed []byte) error
-	Turn(context.Context, nodeapi.Turn) error
+	Try(context.Context, nodeapi.Try) error
 }
 
 // Keeper is the part of a node that reaches etcd.
@@ -44,9 +44,9 @@ func (s *Server) offer(w http.ResponseWriter, req *http.Request, _ caller) error
 	return json.NewEncoder(w).Encode(struct{}{})
 }
 
-func (s *Server) turn(ctx context.Context, _ caller, turn nodeapi.Turn) (struct{}, error) {
+func (s *Server) turn(ctx context.Context, _ caller, turn nodeapi.Try) (struct{}, error) {
 	// The trial restarts firstboot, which must not undo its beginning.
-	return struct{}{}, s.Plans.Turn(context.WithoutCancel(ctx), turn)
+	return struct{}{}, s.Plans.Try(context.WithoutCancel(ctx), turn)
 }
 
 func (s *Server) safeguard(ctx context.Context, _ caller, _ struct{}) (nodeapi.Safeguard, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcdnode"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -40,7 +40,7 @@ type Server struct {
 	// Keeper is set on control-plane and etcd nodes.
 	Keeper Keeper
 	// Etcd is set on an etcd node.
-	Etcd *etcdnode.Member
+	Etcd *member.Member
 	// View, Reach and Clones are set on a control-plane node.
 	View   *live.Value[nodeapi.View]
 	Reach  func(ctx context.Context, node string) error
@@ -91,7 +91,7 @@ func (s *Server) Handler() http.Handler {
 		{nodeapi.RouteInstallDisk, "", noNode, exchange(s.installDisk)},
 		{nodeapi.RouteRunningPlan, "", withRole(pki.ControlPlane), s.runningPlan},
 		{nodeapi.RouteOffer, "", withRole(pki.ControlPlane), s.offer},
-		{nodeapi.RouteTurn, "", withRole(pki.ControlPlane), exchange(s.turn)},
+		{nodeapi.RouteTry, "", withRole(pki.ControlPlane), exchange(s.turn)},
 		{nodeapi.RouteCommittedPlan, "", anyNode, exchange(s.committed)},
 		{nodeapi.RouteRollout, pki.ControlPlane, noNode, exchange(s.rollout)},
 		{nodeapi.RoutePublish, pki.ControlPlane, noNode, s.publish},

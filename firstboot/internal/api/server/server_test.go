@@ -96,7 +96,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"a control plane does", status(peer), 0},
 		{"a worker does", status(worker), nodeapi.CodeForbidden},
 		{"a worker offers a plan", worker.Offer(ctx, nil), nodeapi.CodeForbidden},
-		{"or gives a turn", worker.Turn(ctx, nodeapi.Turn{}), nodeapi.CodeForbidden},
+		{"or gives a turn", worker.Try(ctx, nodeapi.Try{}), nodeapi.CodeForbidden},
 		{"or reads the node's plan", failure(worker.RunningPlan(ctx)), nodeapi.CodeForbidden},
 		{"or another's committed one", failure(worker.CommittedPlan(ctx, "cp-1")), nodeapi.CodeForbidden},
 		{"or its own", failure(worker.CommittedPlan(ctx, "w-1")), 0},

@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -33,7 +33,7 @@ const seedLifetime = 10 * time.Minute
 type Applier struct {
 	Server    string
 	CA        *pki.Authority
-	Registry  *registry.Registry
+	Records   *store.Records
 	Manifests []plan.Manifest
 	// Trial is true if the manifests are the operator's latest, so that content which was put back is
 	// applied again. A node that merely starts may be behind the others.
@@ -61,7 +61,7 @@ func (a *Applier) Apply(ctx context.Context) error {
 		if a.done[id] {
 			continue
 		}
-		due, err := a.Registry.BeginManifest(ctx, id, manifest.Name, a.Trial)
+		due, err := a.Records.BeginManifest(ctx, id, manifest.Name, a.Trial)
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (a *Applier) applyManifest(ctx context.Context, s *session, id string, mani
 	if first != nil {
 		return first
 	}
-	return a.Registry.MarkApplied(ctx, id, manifest.Name)
+	return a.Records.MarkApplied(ctx, id, manifest.Name)
 }
 
 type object struct {

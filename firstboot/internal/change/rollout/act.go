@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
@@ -71,7 +71,7 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 			if isCore(n.Owner) && taken != nil {
 				return taken
 			}
-			return t.Client(n.Peer).Turn(ctx, turn)
+			return t.Client(n.Peer).Try(ctx, turn)
 		}, nil)
 	}
 	_ = calls.Wait()
@@ -106,8 +106,8 @@ func (t *term) safeguard(ctx context.Context, o Observation) (nodeapi.Safeguard,
 // holdCoreTurn keeps other jobs from restarting a control-plane or etcd node while one is in its trial.
 // The holder is named after that node, so that another conductor can go on holding it.
 func (t *term) holdCoreTurn(ctx context.Context, o Observation, r Record) error {
-	turnOf := func(name string) turns.Turn {
-		return turns.Turn{Etcd: t.Store.Etcd, Key: turns.ControlPlane, Holder: "the rollout, for " + name, TTL: coreTurnTTL}
+	turnOf := func(name string) store.Lock {
+		return store.Lock{Etcd: t.Store.Etcd, Key: store.RestartKey, Holder: "the rollout, for " + name, TTL: coreTurnTTL}
 	}
 	holder := ""
 	for _, turn := range r.Turns {

@@ -11,9 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -40,16 +39,16 @@ type Client interface {
 	Status(context.Context) (nodeapi.Status, error)
 	RunningPlan(context.Context) ([]byte, error)
 	Offer(ctx context.Context, sealed []byte) error
-	Turn(context.Context, nodeapi.Turn) error
+	Try(context.Context, nodeapi.Try) error
 	Safeguard(context.Context) (nodeapi.Safeguard, error)
 }
 
 // Conductor runs on every control-plane node, and works on the one that is elected. It needs etcd,
 // and an API server only for drains.
 type Conductor struct {
-	Store    *Store
-	Registry *registry.Registry
-	Self     string
+	Store   *Store
+	Records *store.Records
+	Self    string
 	// Cluster is the lineage of Store.
 	Cluster string
 	Client  func(plan.Peer) Client
@@ -60,13 +59,13 @@ type Conductor struct {
 
 // Run stands for election, and conducts while it is elected, until ctx is done.
 func (c *Conductor) Run(ctx context.Context) {
-	election := turns.Turn{Etcd: c.Store.Etcd, Key: keyConductor, Holder: c.Self, TTL: conductorTTL}
+	election := store.Lock{Etcd: c.Store.Etcd, Key: keyConductor, Holder: c.Self, TTL: conductorTTL}
 	var wg sync.WaitGroup
 	resign := context.CancelFunc(nil)
 	for again := true; again; again = live.Pause(ctx, conductorTTL/4, nil) {
 		// After any other error it goes on: without etcd it can decide nothing anyway.
 		err := election.Take(ctx)
-		if _, taken := errors.AsType[*turns.TakenError](err); taken && resign != nil {
+		if _, taken := errors.AsType[*store.TakenError](err); taken && resign != nil {
 			resign()
 			wg.Wait()
 			resign = nil
@@ -93,7 +92,7 @@ type term struct {
 	// further or had a trial going.
 	moved, reached time.Time
 	position       string
-	// holding is the node for which it holds turns.ControlPlane.
+	// holding is the node for which it holds store.RestartKey.
 	holding string
 }
 
@@ -102,7 +101,7 @@ func (c *Conductor) conduct(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer c.Warn("rollout", "")
-	wg.Go(func() { t.roster.follow(ctx, c.Registry) })
+	wg.Go(func() { t.roster.follow(ctx, c.Records) })
 	wg.Go(func() {
 		// The first sweep only notes the revision.
 		for revision, again := int64(0), true; again; again = live.Pause(ctx, sweepEvery, nil) {
@@ -173,7 +172,7 @@ func (t *term) observe(ctx context.Context) (o Observation, err error) {
 		t.committedFor = o.Record.ID
 	}
 	removed := func(e Entry) bool {
-		_, removed := t.Registry.Tombstones.Of(e.Identity)
+		_, removed := t.Records.Tombstones.Of(e.Identity)
 		return removed
 	}
 	for owner, e := range t.committed {

@@ -20,8 +20,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/turns"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -78,7 +77,7 @@ func startEtcd(t *testing.T, snapshot string) *clientv3.Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = etcd.Wait() })
-	client := must(registry.Dial(nil, "unix://client:0"))
+	client := must(store.Dial(nil, "unix://client:0"))
 	t.Cleanup(func() { _ = client.Close() })
 	must(client.Get(t.Context(), "up")) // it waits for etcd
 	return client
@@ -177,7 +176,7 @@ type machine struct {
 	name          string
 	off           bool
 	good, offered *plan.Opened
-	trial         *nodeapi.Turn
+	trial         *nodeapi.Try
 	failure       nodeapi.Failure
 }
 
@@ -216,8 +215,8 @@ func (m *machine) Offer(_ context.Context, sealed []byte) (err error) {
 	return err
 }
 
-func (m *machine) Turn(ctx context.Context, turn nodeapi.Turn) error {
-	other := turns.Turn{Etcd: m.store.Etcd, Key: turns.ControlPlane, Holder: "a renewal", TTL: time.Minute}
+func (m *machine) Try(ctx context.Context, turn nodeapi.Try) error {
+	other := store.Lock{Etcd: m.store.Etcd, Key: store.RestartKey, Holder: "a renewal", TTL: time.Minute}
 	if isCore(pki.Identity{Roles: rolesOf(m.name)}) && other.Take(ctx) == nil {
 		m.t.Errorf("a renewal could restart a control plane during the trial of %s", m.name)
 	}
@@ -232,12 +231,12 @@ func (m *machine) Safeguard(context.Context) (nodeapi.Safeguard, error) {
 }
 
 // conduct runs a conductor until the returned function is called.
-func (c *cluster) conduct(records *registry.Registry) (end func()) {
+func (c *cluster) conduct(records *store.Records) (end func()) {
 	ctx, stop := context.WithCancel(c.t.Context())
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		(&Conductor{
-			Store: c.store, Registry: records, Self: "cp-1", Cluster: lineage.Cluster, Warn: func(string, string) {},
+			Store: c.store, Records: records, Self: "cp-1", Cluster: lineage.Cluster, Warn: func(string, string) {},
 			Client: func(peer plan.Peer) Client { return c.machines[peer.Name] },
 		}).Run(ctx)
 	})
@@ -275,11 +274,11 @@ func (c *cluster) power(name string, on bool) {
 func TestRolloutsThroughEtcd(t *testing.T) {
 	c := newCluster(t)
 	ctx := t.Context()
-	records := &registry.Registry{Etcd: c.store.Etcd, Trust: c.root.Trust, Tombstones: peers.OpenTombstones("tombstones", c.root.Trust)}
+	records := &store.Records{Etcd: c.store.Etcd, Trust: c.root.Trust, Tombstones: peers.OpenTombstones("tombstones", c.root.Trust)}
 	for i, sealed := range c.sealAll(1, "first") {
 		p := must(plan.Open(c.root.Trust, sealed))
 		c.machines[names[i]] = &machine{cluster: c, name: names[i], good: p}
-		must(0, records.Enrol(ctx, registry.Entry{Signed: must(plan.Sign(c.root, p.Node)), Record: p.Node}))
+		must(0, records.Enrol(ctx, store.Entry{Signed: must(plan.Sign(c.root, p.Node)), Record: p.Node}))
 	}
 	end := c.conduct(records)
 	defer func() { end() }()

@@ -33,7 +33,7 @@ type Decision struct {
 	Record  Record
 	// The rest comes after, and is decided again until it has had its effect.
 	Offer, Drain, Uncordon []string
-	Tell                   map[string]nodeapi.Turn
+	Tell                   map[string]nodeapi.Try
 	// Snapshot names the first node that is asked to save one.
 	Snapshot string
 	// Busy is true while a node answers in its trial, which ends by itself.
@@ -49,7 +49,7 @@ type Commit struct {
 
 // Decide is the rule of a rollout. It does not know how long a wait has lasted, so it never stalls one.
 func Decide(o Observation) Decision {
-	d := Decision{Record: o.Record, Tell: map[string]nodeapi.Turn{}, Commits: o.commits()}
+	d := Decision{Record: o.Record, Tell: map[string]nodeapi.Try{}, Commits: o.commits()}
 	r := &d.Record
 	if r.ID == 0 {
 		return d
@@ -182,7 +182,7 @@ func (d *Decision) follow(o Observation, n Node, turn Turn, p nodeapi.Progress) 
 			return p
 		}
 		target, _ := o.target(n)
-		p.Phase, d.Tell[turn.Node] = nodeapi.PhaseTrying, nodeapi.Turn{Plan: target.Ref, Rollout: r.ID, LastMember: o.lastMember(n, target)}
+		p.Phase, d.Tell[turn.Node] = nodeapi.PhaseTrying, nodeapi.Try{Plan: target.Ref, Rollout: r.ID, LastMember: o.lastMember(n, target)}
 	}
 	r.Turns = append(r.Turns, turn)
 	return p

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -23,7 +23,7 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 		secrets := must(pki.ParseSecrets(releases.Read(t, dir, "operator", "cluster.secrets"), ""))
 		key, _ := pem.Decode([]byte(secrets.EtcdCA[0].Key))
 		store := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must(secrets.Root()).Trust, Secret: key.Bytes}
-		records := &registry.Registry{Etcd: store.Etcd, Trust: store.Trust, Tombstones: peers.OpenTombstones("tombstones.json", store.Trust)}
+		records := &store.Records{Etcd: store.Etcd, Trust: store.Trust, Tombstones: peers.OpenTombstones("tombstones.json", store.Trust)}
 		if removed := must(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
 			t.Errorf("the removed nodes are %v", removed)
 		}

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -26,7 +26,7 @@ const askRate = 100
 type roster struct {
 	mu sync.Mutex
 	// entries is nil until etcd has been read.
-	entries map[string]*registry.Entry
+	entries map[string]*store.Entry
 	seen    map[string]*sighting
 }
 
@@ -38,17 +38,17 @@ type sighting struct {
 	asked, silentSince, unwellSince time.Time
 }
 
-func (r *roster) follow(ctx context.Context, records *registry.Registry) {
+func (r *roster) follow(ctx context.Context, records *store.Records) {
 	for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
 		// The rounds fail on the same error, and report it.
-		_ = records.Follow(ctx, func(changed map[string]*registry.Entry, all bool) {
+		_ = records.Follow(ctx, func(changed map[string]*store.Entry, all bool) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if all {
-				r.entries = map[string]*registry.Entry{}
+				r.entries = map[string]*store.Entry{}
 			}
 			maps.Copy(r.entries, changed)
-			maps.DeleteFunc(r.entries, func(_ string, entry *registry.Entry) bool { return entry == nil })
+			maps.DeleteFunc(r.entries, func(_ string, entry *store.Entry) bool { return entry == nil })
 		})
 	}
 }

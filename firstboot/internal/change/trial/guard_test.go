@@ -290,7 +290,7 @@ func joined(t *testing.T) *box {
 	return b
 }
 
-func (b *box) begin(d draft, turn nodeapi.Turn) {
+func (b *box) begin(d draft, turn nodeapi.Try) {
 	b.t.Helper()
 	before := b.picture()
 	sure(0, b.node.Offer(b.t.Context(), b.seal(d)))
@@ -302,7 +302,7 @@ func (b *box) begin(d draft, turn nodeapi.Turn) {
 	// From here on it must need nobody.
 	clear(b.uploaded)
 	b.calls, turn.Plan = nil, offer.Plan
-	sure(0, b.node.Turn(b.t.Context(), turn))
+	sure(0, b.node.Try(b.t.Context(), turn))
 }
 
 // guard runs it as systemd would, and reports whether the power was cut on the way.
@@ -346,7 +346,7 @@ func TestATrialEndsOnOneWholePlanWhereverThePowerIsCut(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					b := joined(t)
 					before := b.picture()
-					b.begin(firstDay.next(row.change), nodeapi.Turn{Rollout: 4})
+					b.begin(firstDay.next(row.change), nodeapi.Try{Rollout: 4})
 					b.cutAt = cutAt
 					wasCut = b.guard()
 					got, after := b.node.Status(), b.picture()
@@ -368,7 +368,7 @@ func TestTheCrashesOfOneTrialExcuseNoneInTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := joined(t)
 		for rollout := range 2 {
-			b.begin(firstDay.next(func(d *draft) { d.firstboot = "crash" }), nodeapi.Turn{Rollout: rollout})
+			b.begin(firstDay.next(func(d *draft) { d.firstboot = "crash" }), nodeapi.Try{Rollout: rollout})
 			b.guard()
 			if got := b.node.Status().Failure; got.Unit != plan.FirstbootUnit {
 				t.Errorf("rollout %d: %+v", rollout, got)
@@ -383,7 +383,7 @@ func TestOnlyWhatAChangeAffectsIsTouched(t *testing.T) {
 		before := b.picture()
 		expect := func(d draft, want string) {
 			t.Helper()
-			b.begin(d, nodeapi.Turn{})
+			b.begin(d, nodeapi.Try{})
 			b.guard()
 			calls := slices.DeleteFunc(b.calls, func(call string) bool {
 				return strings.HasPrefix(call, "write") || call == "reload" || strings.HasSuffix(call, plan.FirstbootUnit)
@@ -422,19 +422,19 @@ func TestWhichPlansANodeRefuses(t *testing.T) {
 		expect("an edited one", b.node.Offer(ctx, []byte(strings.Replace(string(b.seal(bad)), "crash", "clash", 1))), nodeapi.CodeInvalid, "not signed")
 		expect("another node's", b.node.Offer(ctx, b.seal(firstDay.next(func(d *draft) { d.node = "w-2" }))), nodeapi.CodeInvalid, "that of w-2")
 		expect("an old one", b.node.Offer(ctx, b.seal(firstDay)), nodeapi.CodeRefused, "not newer")
-		turn := nodeapi.Turn{Plan: sure(b.store.Verify(b.seal(bad))).Ref, Rollout: 1}
-		expect("one that was not offered", b.node.Turn(ctx, turn), nodeapi.CodeNotYet, "not offered")
+		turn := nodeapi.Try{Plan: sure(b.store.Verify(b.seal(bad))).Ref, Rollout: 1}
+		expect("one that was not offered", b.node.Try(ctx, turn), nodeapi.CodeNotYet, "not offered")
 		b.begin(bad, turn)
 		expect("during a trial", b.node.Offer(ctx, b.seal(bad.next(func(*draft) {}))), nodeapi.CodeNotYet, "is trying")
 		b.guard()
-		expect("one that has just failed", b.node.Turn(ctx, turn), nodeapi.CodeRefused, "gone back")
+		expect("one that has just failed", b.node.Try(ctx, turn), nodeapi.CodeRefused, "gone back")
 
-		b.begin(bad, nodeapi.Turn{Rollout: 2, LastMember: true})
+		b.begin(bad, nodeapi.Try{Rollout: 2, LastMember: true})
 		b.guard()
 		if got := b.node.Status(); got.Good.Serial != 2 || !got.Failure.Kept {
 			t.Fatalf("after etcd's data was converted, it has %+v", got)
 		}
-		b.begin(bad.next(func(d *draft) { d.extras = true }), nodeapi.Turn{Rollout: 3})
+		b.begin(bad.next(func(d *draft) { d.extras = true }), nodeapi.Try{Rollout: 3})
 		b.guard()
 		if got := b.node.Status(); got.Good.Serial != 3 {
 			t.Errorf("a node that was broken before has %+v", got)

@@ -26,10 +26,10 @@ type Node struct {
 	Running *plan.Opened
 	Self    plan.Peer
 	System  System
-	Peers   *peers.Pool
+	Peers   *peers.Clients
 	// Steps returns the node's health.
 	Steps func() []nodeapi.Step
-	// Keepers returns the other nodes that keep committed plans, in groups that are asked in turn.
+	// Keepers returns the other nodes that keep committed plans, in groups that are asked in order.
 	Keepers func() [][]plan.Peer
 	// Local is this node's own answer, if it is a keeper. founding is true while it founds the cluster.
 	Local func(ctx context.Context, owner string) (answer nodeapi.Committed, founding bool, err error)
@@ -236,27 +236,27 @@ func (n *Node) fetchFirstboot(ctx context.Context, p *plan.Opened) error {
 	return nil
 }
 
-// Turn begins the trial of the plan that the node is ready for.
-func (n *Node) Turn(ctx context.Context, turn nodeapi.Turn) error {
+// Try begins the trial of the plan that the node is ready for.
+func (n *Node) Try(ctx context.Context, order nodeapi.Try) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	state, err := n.idle(ctx)
 	o := n.offer.Load()
 	switch {
-	case state.Good == turn.Plan, state.Trial != nil && state.Trial.Plan == turn.Plan:
+	case state.Good == order.Plan, state.Trial != nil && state.Trial.Plan == order.Plan:
 		return nil
 	case err != nil:
 		return err
-	case state.Failure.Plan == turn.Plan && state.Failure.Rollout == turn.Rollout:
-		return nodeapi.Errorf(nodeapi.CodeRefused, "%s has gone back from plan %d", n.Self.Name, turn.Plan.Serial)
-	case o == nil || o.Ref != turn.Plan:
-		return nodeapi.Errorf(nodeapi.CodeNotYet, "%s was not offered plan %d", n.Self.Name, turn.Plan.Serial)
+	case state.Failure.Plan == order.Plan && state.Failure.Rollout == order.Rollout:
+		return nodeapi.Errorf(nodeapi.CodeRefused, "%s has gone back from plan %d", n.Self.Name, order.Plan.Serial)
+	case o == nil || o.Ref != order.Plan:
+		return nodeapi.Errorf(nodeapi.CodeNotYet, "%s was not offered plan %d", n.Self.Name, order.Plan.Serial)
 	case o.change.Impossible != nil || o.change.Reimage != nil:
 		return nodeapi.Errorf(nodeapi.CodeRefused, "a running node cannot change its %s", strings.Join(append(o.change.Impossible, o.change.Reimage...), ", "))
 	case o.ready() != nil:
 		return nodeapi.Errorf(nodeapi.CodeNotYet, "%s is %v", n.Self.Name, o.ready())
 	}
-	if state.Trial, err = n.newTrial(ctx, turn); err != nil {
+	if state.Trial, err = n.newTrial(ctx, order); err != nil {
 		return err
 	}
 	// All that going back needs is on disk before the trial is.
@@ -266,7 +266,7 @@ func (n *Node) Turn(ctx context.Context, turn nodeapi.Turn) error {
 	if err := n.Store.save(state); err != nil {
 		return err
 	}
-	slog.Info("trying a new plan", "serial", turn.Plan.Serial, "restarts", o.change.Restart)
+	slog.Info("trying a new plan", "serial", order.Plan.Serial, "restarts", o.change.Restart)
 	if err := n.System.Control(ctx, "start", plan.TrialUnit); err != nil {
 		state.Trial = nil
 		return errors.Join(err, n.Store.save(state))
@@ -274,9 +274,9 @@ func (n *Node) Turn(ctx context.Context, turn nodeapi.Turn) error {
 	return nil
 }
 
-func (n *Node) newTrial(ctx context.Context, turn nodeapi.Turn) (*Trial, error) {
+func (n *Node) newTrial(ctx context.Context, order nodeapi.Try) (*Trial, error) {
 	boot, err := n.System.BootID()
-	t := &Trial{Turn: turn, Boots: []string{boot}}
+	t := &Trial{Try: order, Boots: []string{boot}}
 	for _, step := range n.Steps() {
 		if !step.Done {
 			t.Excused = append(t.Excused, step.Name)

@@ -30,7 +30,7 @@ type State struct {
 
 // Trial is a plan that has not proved itself yet.
 type Trial struct {
-	nodeapi.Turn
+	nodeapi.Try
 	// Excused are the steps that were not done before it began, and Troubled the units that failed
 	// then. A broken node must be able to take a change.
 	Excused  []nodeapi.StepName `json:"excused,omitempty"`

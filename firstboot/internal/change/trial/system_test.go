@@ -38,7 +38,7 @@ func TestAControlPlaneWithoutItsAPIServerCanPassATrial(t *testing.T) {
 		b := joined(t)
 		steps := []nodeapi.Step{{Name: nodeapi.StepAPIServer}, {Name: nodeapi.StepManifests, Done: true}}
 		b.node.Steps = func() []nodeapi.Step { return steps }
-		trial := sure(b.node.newTrial(t.Context(), nodeapi.Turn{}))
+		trial := sure(b.node.newTrial(t.Context(), nodeapi.Try{}))
 		steps[1].Done = false
 		if fault := trial.fault(sight{placed: true, status: &nodeapi.Status{Steps: steps}}); fault != "" {
 			t.Errorf("it is held to %q", fault)

@@ -23,32 +23,32 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// Keeper keeps a machine's disks mounted. It is safe for concurrent use.
-type Keeper struct {
+// Mounter keeps a machine's disks mounted. It is safe for concurrent use.
+type Mounter struct {
 	machine plan.Machine
 	// root holds /sys, /dev, /proc and the mount points.
 	root string
 	run  func(ctx context.Context, program string, args ...string) ([]byte, error)
 
-	turn sync.Mutex
+	mu sync.Mutex
 	// devices holds the device that was found to be the declared one, by mount point.
 	devices sync.Map
 }
 
 // New returns the keeper of this machine's disks.
-func New(machine plan.Machine) *Keeper { return &Keeper{machine: machine, root: "/", run: host.Run} }
+func New(machine plan.Machine) *Mounter { return &Mounter{machine: machine, root: "/", run: host.Run} }
 
-func (k *Keeper) path(name string) string { return filepath.Join(k.root, name) }
+func (m *Mounter) path(name string) string { return filepath.Join(m.root, name) }
 
 // Ready mounts what is not mounted yet, and returns nil once all is in place.
-func (k *Keeper) Ready(ctx context.Context) error {
-	k.turn.Lock()
-	defer k.turn.Unlock()
-	for _, want := range k.machine.DataDisks() {
-		if k.Mounted(want.Mount) == nil {
+func (m *Mounter) Ready(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, want := range m.machine.DataDisks() {
+		if m.Mounted(want.Mount) == nil {
 			continue
 		}
-		err := k.bringUp(ctx, want)
+		err := m.bringUp(ctx, want)
 		if err == nil {
 			continue
 		}
@@ -64,47 +64,47 @@ func (k *Keeper) Ready(ctx context.Context) error {
 }
 
 // Mounted returns an error if a folder has a declared disk that Ready has not put there. It changes nothing.
-func (k *Keeper) Mounted(dir string) error {
-	if !slices.ContainsFunc(k.machine.DataDisks(), func(d plan.Disk) bool { return d.Mount == dir }) {
+func (m *Mounter) Mounted(dir string) error {
+	if !slices.ContainsFunc(m.machine.DataDisks(), func(d plan.Disk) bool { return d.Mount == dir }) {
 		return nil
 	}
-	mounts, err := readMounts(k.root)
+	mounts, err := readMounts(m.root)
 	if err != nil {
 		return err
 	}
-	if device, known := k.devices.Load(dir); !known || device != mounts.at(k.path(dir)) {
+	if device, known := m.devices.Load(dir); !known || device != mounts.at(m.path(dir)) {
 		return fmt.Errorf("the disk for %s is not mounted", dir)
 	}
 	return nil
 }
 
-func (k *Keeper) bringUp(ctx context.Context, want plan.Disk) error {
-	disk, err := blockdev.Find(k.root, want.DiskSelector)
+func (m *Mounter) bringUp(ctx context.Context, want plan.Disk) error {
+	disk, err := blockdev.Find(m.root, want.DiskSelector)
 	if err != nil {
 		return err
 	}
-	mounts, err := readMounts(k.root)
+	mounts, err := readMounts(m.root)
 	if err != nil {
 		return err
 	}
-	switch there := mounts.at(k.path(want.Mount)); there {
+	switch there := mounts.at(m.path(want.Mount)); there {
 	case disk.Name:
 	case "":
-		if err := k.mount(ctx, want, disk, mounts); err != nil {
+		if err := m.mount(ctx, want, disk, mounts); err != nil {
 			return err
 		}
 	default:
 		return refuse("take the other mount out of fstab, butane or cloudConfig", "%s is mounted there, and not %s", there, disk)
 	}
-	if err := k.label(ctx, want.Mount); err != nil {
+	if err := m.label(ctx, want.Mount); err != nil {
 		return err
 	}
-	k.devices.Store(want.Mount, disk.Name)
+	m.devices.Store(want.Mount, disk.Name)
 	return nil
 }
 
-func (k *Keeper) mount(ctx context.Context, want plan.Disk, disk blockdev.Disk, mounts mountTable) error {
-	seen, err := k.observe(ctx, want, disk, mounts)
+func (m *Mounter) mount(ctx context.Context, want plan.Disk, disk blockdev.Disk, mounts mountTable) error {
+	seen, err := m.observe(ctx, want, disk, mounts)
 	if err != nil {
 		return err
 	}
@@ -113,21 +113,21 @@ func (k *Keeper) mount(ctx context.Context, want plan.Disk, disk blockdev.Disk, 
 		return err
 	}
 	if format {
-		if err := k.format(ctx, want, disk); err != nil {
+		if err := m.format(ctx, want, disk); err != nil {
 			return err
 		}
 		seen.content.kind = ext4
-	} else if err := k.check(ctx, disk, seen.content.kind); err != nil {
+	} else if err := m.check(ctx, disk, seen.content.kind); err != nil {
 		return err
 	}
 	// While the note is there, the disk's content counts for nothing.
-	if err := k.dropNote(want); err != nil {
+	if err := m.dropNote(want); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(k.path(want.Mount), 0o755); err != nil {
+	if err := os.MkdirAll(m.path(want.Mount), 0o755); err != nil {
 		return err
 	}
-	if _, err := k.run(ctx, "mount", "-t", seen.content.kind, disk.Path, k.path(want.Mount)); err != nil {
+	if _, err := m.run(ctx, "mount", "-t", seen.content.kind, disk.Path, m.path(want.Mount)); err != nil {
 		return err
 	}
 	slog.Info("mounted a disk", "disk", disk.String(), "at", want.Mount, "formatted", format)
@@ -136,17 +136,17 @@ func (k *Keeper) mount(ctx context.Context, want plan.Disk, disk blockdev.Disk, 
 
 // notePath is the file that says which disk is being formatted. mkfs writes the superblock last, so
 // without it a power cut would leave a disk that is neither empty nor usable.
-func (k *Keeper) notePath(want plan.Disk) string {
-	return k.path(plan.StateDir + "/formatting-" + labelOf(want.Mount))
+func (m *Mounter) notePath(want plan.Disk) string {
+	return m.path(plan.StateDir + "/formatting-" + labelOf(want.Mount))
 }
 
-func (k *Keeper) dropNote(want plan.Disk) error {
-	if err := os.Remove(k.notePath(want)); errors.Is(err, os.ErrNotExist) {
+func (m *Mounter) dropNote(want plan.Disk) error {
+	if err := os.Remove(m.notePath(want)); errors.Is(err, os.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return durable.Sync(filepath.Dir(k.notePath(want)))
+	return durable.Sync(filepath.Dir(m.notePath(want)))
 }
 
 // fingerprint leaves out the kernel's name, unless the disk has nothing else to tell it by.
@@ -157,23 +157,23 @@ func fingerprint(d blockdev.Disk) []byte {
 	return fmt.Appendf(nil, "%s %s %s %d\n", d.Name, d.Serial, d.WWN, d.Size)
 }
 
-func (k *Keeper) format(ctx context.Context, want plan.Disk, disk blockdev.Disk) error {
-	if err := durable.Write(k.notePath(want), 0o600, fingerprint(disk)); err != nil {
+func (m *Mounter) format(ctx context.Context, want plan.Disk, disk blockdev.Disk) error {
+	if err := durable.Write(m.notePath(want), 0o600, fingerprint(disk)); err != nil {
 		return err
 	}
 	slog.Info("formatting an empty disk", "disk", disk.String(), "for", want.Mount)
 	// Without -F, mkfs refuses a disk that the kernel has in use. No block is set aside for root.
-	_, err := k.run(ctx, "mkfs.ext4", "-q", "-m", "0", "-L", labelOf(want.Mount), disk.Path)
+	_, err := m.run(ctx, "mkfs.ext4", "-q", "-m", "0", "-L", labelOf(want.Mount), disk.Path)
 	return err
 }
 
 // check makes the repairs that a boot would make. XFS makes its own when it is mounted.
-func (k *Keeper) check(ctx context.Context, disk blockdev.Disk, kind string) error {
+func (m *Mounter) check(ctx context.Context, disk blockdev.Disk, kind string) error {
 	const repaired = 1
 	if kind != ext4 {
 		return nil
 	}
-	if _, err := k.run(ctx, "e2fsck", "-p", disk.Path); err != nil && exitCode(err) != repaired {
+	if _, err := m.run(ctx, "e2fsck", "-p", disk.Path); err != nil && exitCode(err) != repaired {
 		return refuse("repair it with `e2fsck /dev/"+disk.Name+"`", "%s failed its check: %v", disk, err)
 	}
 	return nil
@@ -181,21 +181,21 @@ func (k *Keeper) check(ctx context.Context, disk blockdev.Disk, kind string) err
 
 // label closes etcd's folder, and gives SELinux labels to a file system that has none: a new one, or
 // one from another OS. Labels that are there stay, since volumes have their pods'.
-func (k *Keeper) label(ctx context.Context, dir string) error {
+func (m *Mounter) label(ctx context.Context, dir string) error {
 	if dir == plan.EtcdDir {
-		if err := os.Chmod(k.path(dir), 0o700); err != nil {
+		if err := os.Chmod(m.path(dir), 0o700); err != nil {
 			return err
 		}
 	}
-	if _, err := os.Stat(k.path("/sys/fs/selinux/enforce")); err != nil {
+	if _, err := os.Stat(m.path("/sys/fs/selinux/enforce")); err != nil {
 		return nil
 	}
 	label := make([]byte, 256)
-	if n, err := unix.Getxattr(k.path(dir), "security.selinux", label); err == nil && !strings.Contains(string(label[:n]), ":unlabeled_t") {
+	if n, err := unix.Getxattr(m.path(dir), "security.selinux", label); err == nil && !strings.Contains(string(label[:n]), ":unlabeled_t") {
 		return nil
 	}
 	// Flatcar has SELinux and may lack the program.
-	if _, err := k.run(ctx, "restorecon", "-R", k.path(dir)); err != nil && !errors.Is(err, exec.ErrNotFound) {
+	if _, err := m.run(ctx, "restorecon", "-R", m.path(dir)); err != nil && !errors.Is(err, exec.ErrNotFound) {
 		return err
 	}
 	return nil

@@ -92,8 +92,8 @@ func (r *rig) mount(name, dir string) {
 	r.write("proc/self/mountinfo", fmt.Sprintf("%s1 1 0:0 / %s rw - ext4 %s rw\n", table, dir, name))
 }
 
-func (r *rig) keeper(machine plan.Machine) *Keeper {
-	return &Keeper{machine: machine, root: r.root, run: func(ctx context.Context, program string, args ...string) ([]byte, error) {
+func (r *rig) keeper(machine plan.Machine) *Mounter {
+	return &Mounter{machine: machine, root: r.root, run: func(ctx context.Context, program string, args ...string) ([]byte, error) {
 		switch {
 		case program == "mount":
 			r.mount(filepath.Base(args[2]), args[3])

@@ -15,23 +15,23 @@ import (
 )
 
 // observe only reads.
-func (k *Keeper) observe(ctx context.Context, want plan.Disk, disk blockdev.Disk, mounts mountTable) (s sighting, err error) {
-	s = sighting{disk: disk, mountedAt: mounts.of(disk), interrupted: durable.Holds(k.notePath(want), fingerprint(disk))}
+func (m *Mounter) observe(ctx context.Context, want plan.Disk, disk blockdev.Disk, mounts mountTable) (s sighting, err error) {
+	s = sighting{disk: disk, mountedAt: mounts.of(disk), interrupted: durable.Holds(m.notePath(want), fingerprint(disk))}
 	// blkid says the same of a disk that it cannot read as of an empty one, so this comes first.
-	if s.untouched, err = untouched(disk, k.machine.Platform == "aws"); err != nil {
+	if s.untouched, err = untouched(disk, m.machine.Platform == "aws"); err != nil {
 		return s, fmt.Errorf("reading %s: %w", disk, err)
 	}
-	if s.content, err = k.probe(ctx, disk); err != nil {
+	if s.content, err = m.probe(ctx, disk); err != nil {
 		return s, err
 	}
 	names := func(selector plan.DiskSelector) bool {
-		found, err := blockdev.Find(k.root, selector)
+		found, err := blockdev.Find(m.root, selector)
 		return err == nil && found.Name == disk.Name
 	}
-	if install := k.machine.Install; install != nil && names(*install) {
+	if install := m.machine.Install; install != nil && names(*install) {
 		s.alsoFor = "the OS"
 	}
-	for _, other := range k.machine.DataDisks() {
+	for _, other := range m.machine.DataDisks() {
 		if other != want && names(other.DiskSelector) {
 			s.alsoFor = other.Mount
 		}
@@ -42,10 +42,10 @@ func (k *Keeper) observe(ctx context.Context, want plan.Disk, disk blockdev.Disk
 	if want.Path == "" {
 		return s, nil
 	}
-	all, err := blockdev.List(k.root)
+	all, err := blockdev.List(m.root)
 	for _, other := range all {
 		// A disk that is not the node's business must not hold it up by being unreadable.
-		if found, _ := k.probe(ctx, other); other.Name != disk.Name && found.label == labelOf(want.Mount) {
+		if found, _ := m.probe(ctx, other); other.Name != disk.Name && found.label == labelOf(want.Mount) {
 			s.rival = other.String()
 		}
 	}
@@ -55,9 +55,9 @@ func (k *Keeper) observe(ctx context.Context, want plan.Disk, disk blockdev.Disk
 // content is what blkid recognises on a disk.
 type content struct{ kind, label, table string }
 
-func (k *Keeper) probe(ctx context.Context, disk blockdev.Disk) (content, error) {
+func (m *Mounter) probe(ctx context.Context, disk blockdev.Disk) (content, error) {
 	const nothing, several = 2, 8
-	out, err := k.run(ctx, "blkid", "--probe", "--output", "export", disk.Path)
+	out, err := m.run(ctx, "blkid", "--probe", "--output", "export", disk.Path)
 	switch exitCode(err) {
 	case nothing:
 		return content{}, nil

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/blockdev"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -28,13 +28,13 @@ func (in *Installer) AddBootEntry(job plan.Installation) error {
 
 // addBootEntry does nothing on a machine that a BIOS has booted.
 func (in *Installer) addBootEntry(disk blockdev.Disk) error {
-	variables := filepath.Join(in.root, string(firmware.System))
+	variables := filepath.Join(in.root, string(host.Firmware))
 	if _, err := os.Stat(filepath.Dir(variables)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	partition, err := in.systemPartition(disk)
 	if err == nil {
-		err = firmware.Variables(variables).AddDisk(partition)
+		err = host.UEFIVariables(variables).AddDisk(partition)
 	}
 	if err != nil {
 		return fmt.Errorf("%s has no UEFI boot entry: %w; if the machine does not boot it, add one in the firmware's setup", disk.Path, err)
@@ -42,7 +42,7 @@ func (in *Installer) addBootEntry(disk blockdev.Disk) error {
 	return nil
 }
 
-func (in *Installer) systemPartition(disk blockdev.Disk) (none firmware.Partition, err error) {
+func (in *Installer) systemPartition(disk blockdev.Disk) (none host.Partition, err error) {
 	sector, err := in.sectorSizeOf(disk)
 	if err != nil {
 		return none, err
@@ -65,5 +65,5 @@ func (in *Installer) systemPartition(disk blockdev.Disk) (none firmware.Partitio
 		return none, errors.New("the image has no EFI system partition")
 	}
 	e := entries[i]
-	return firmware.Partition{Number: uint32(i + 1), First: uint64(e.First), Sectors: uint64(e.Last - e.First + 1), GUID: e.GUID}, nil
+	return host.Partition{Number: uint32(i + 1), First: uint64(e.First), Sectors: uint64(e.Last - e.First + 1), GUID: e.GUID}, nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -59,7 +58,7 @@ func (in *Installer) boot(ctx context.Context) error {
 		return err
 	}
 	// A BIOS machine has no such folder. On another, adding the boot entry says what a failure costs.
-	_ = unix.Mount("efivarfs", string(firmware.System), "efivarfs", unix.MS_NOSUID, "")
+	_ = unix.Mount("efivarfs", string(host.Firmware), "efivarfs", unix.MS_NOSUID, "")
 	if err := in.connect(ctx, p); err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/firmware"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 )
 
 // addRAID starts a set on a partition of a disk, from 4 MiB to 10.
@@ -59,7 +59,7 @@ func TestTheQuestionNamesWhatIsOnTheDisk(t *testing.T) {
 func TestOnlyAnUnattendedInstallAddsABootEntry(t *testing.T) {
 	for _, present := range []bool{false, true} {
 		b := newBench(t)
-		variables := filepath.Join(b.in.root, string(firmware.System))
+		variables := filepath.Join(b.in.root, string(host.Firmware))
 		b.check(os.MkdirAll(variables, 0o755))
 		b.put("raw", string(b.raw))
 		b.run("", "sfdisk", "--quiet", "--part-type", filepath.Join(b.in.root, "raw"), "1", "C12A7328-F81F-11D2-BA4B-00A0C93EC93B")
@@ -74,7 +74,7 @@ func TestOnlyAnUnattendedInstallAddsABootEntry(t *testing.T) {
 
 func TestAnInstallWithoutABootEntryWarns(t *testing.T) {
 	b := newBench(t)
-	b.check(os.MkdirAll(filepath.Join(b.in.root, string(firmware.System)), 0o755))
+	b.check(os.MkdirAll(filepath.Join(b.in.root, string(host.Firmware)), 0o755))
 	if b.installs("sdb"); !strings.Contains(b.console.String(), "has no UEFI boot entry: the image has no EFI system partition") {
 		t.Errorf("it said\n%s", &b.console)
 	}

@@ -37,12 +37,12 @@ func ClaimEvery(nodes int) time.Duration {
 // Follower holds a stream of views from each control-plane node.
 type Follower struct {
 	Picture live.Value[Picture]
-	// Claiming is what peers.Pool.Claim should send.
+	// Claiming is what peers.Clients.Claim should send.
 	Claiming live.Value[peers.Claiming]
 
 	declared plan.Cluster
 	kubelet  plan.Version
-	pool     *peers.Pool
+	peers    *peers.Clients
 
 	mu      sync.Mutex
 	memory  Memory
@@ -50,8 +50,8 @@ type Follower struct {
 }
 
 // New returns a follower that starts from what the node remembers.
-func New(declared plan.Cluster, kubelet plan.Version, pool *peers.Pool) *Follower {
-	f := &Follower{declared: declared, kubelet: kubelet, pool: pool, sources: map[plan.Peer]Source{}}
+func New(declared plan.Cluster, kubelet plan.Version, clients *peers.Clients) *Follower {
+	f := &Follower{declared: declared, kubelet: kubelet, peers: clients, sources: map[plan.Peer]Source{}}
 	var err error
 	if f.memory, err = durable.Load[Memory](memoryPath); err != nil {
 		slog.Warn("the cluster will be learnt again", "error", err)
@@ -102,7 +102,7 @@ func (f *Follower) Run(ctx context.Context) {
 
 func (f *Follower) stream(ctx context.Context, peer plan.Peer) {
 	for failingSince := time.Now(); ; {
-		err := f.pool.Heed(f.pool.Client(plan.Peer{Address: peer.Address}).Views(ctx, func(view nodeapi.View) {
+		err := f.peers.Heed(f.peers.Client(plan.Peer{Address: peer.Address}).Views(ctx, func(view nodeapi.View) {
 			failingSince = time.Time{}
 			f.change(func() {
 				f.sources[peer] = Source{Peer: peer, View: view}

@@ -59,8 +59,8 @@ type Link interface {
 	Drop() error
 }
 
-// Keeper is one node's part in the election.
-type Keeper struct {
+// Candidate is one node's part in the election.
+type Candidate struct {
 	Address netip.Addr
 	// Self tells this machine from all others, and is the same after a restart.
 	Self string
@@ -85,38 +85,38 @@ type state struct {
 }
 
 // State is the node's account of the address.
-func (k *Keeper) State() *nodeapi.VIPState {
-	s := k.state.Get()
-	return &nodeapi.VIPState{Address: k.Address, Held: time.Now().Before(s.until), Error: s.err}
+func (c *Candidate) State() *nodeapi.VIPState {
+	s := c.state.Get()
+	return &nodeapi.VIPState{Address: c.Address, Held: time.Now().Before(s.until), Error: s.err}
 }
 
 // Run takes part in the election until ctx is done. It leaves the address and the lease to run out,
 // so that a firstboot that starts again in time carries on without a gap.
-func (k *Keeper) Run(ctx context.Context, store Store) {
-	k.seen, k.seenAt = Lease{}, time.Now()
+func (c *Candidate) Run(ctx context.Context, store Store) {
+	c.seen, c.seenAt = Lease{}, time.Now()
 	for again := true; again; {
-		wake := k.Wake.Next()
-		pause, err := k.round(ctx, store)
+		wake := c.Wake.Next()
+		pause, err := c.round(ctx, store)
 		if ctx.Err() != nil {
 			return
 		}
-		k.Report(err)
+		c.Report(err)
 		again = live.Pause(ctx, pause, wake)
 	}
 }
 
 // Report sets why the node cannot hold the address, or clears that.
-func (k *Keeper) Report(err error) {
-	s := state{until: k.state.Get().until}
+func (c *Candidate) Report(err error) {
+	s := state{until: c.state.Get().until}
 	if err != nil {
 		s.err = err.Error()
 	}
-	k.state.Set(s)
+	c.state.Set(s)
 }
 
 // Resign hands the address over at once.
-func (k *Keeper) Resign(ctx context.Context, store Store) error {
-	return k.release(ctx, store, errors.New("the node is leaving"))
+func (c *Candidate) Resign(ctx context.Context, store Store) error {
+	return c.release(ctx, store, errors.New("the node is leaving"))
 }
 
 // mayTake is the rule for a node that is fit to hold the address.
@@ -124,117 +124,117 @@ func mayTake(self string, lease Lease, unchanged time.Duration) bool {
 	return lease.Holder == self || lease.Holder == "" || unchanged >= takeAfter
 }
 
-func (k *Keeper) round(ctx context.Context, store Store) (pause time.Duration, err error) {
-	unfit := k.Link.Check()
+func (c *Candidate) round(ctx context.Context, store Store) (pause time.Duration, err error) {
+	unfit := c.Link.Check()
 	if unfit == nil {
-		unfit = k.Ready()
+		unfit = c.Ready()
 	}
 	if unfit != nil {
-		if err := k.release(ctx, store, unfit); err != nil {
+		if err := c.release(ctx, store, unfit); err != nil {
 			slog.Debug("giving up the VIP", "error", err)
 		}
 		return lookEvery, unfit
 	}
-	if err := k.read(ctx, store); err != nil {
+	if err := c.read(ctx, store); err != nil {
 		return retryAfter, err
 	}
-	if unchanged := time.Since(k.seenAt); !mayTake(k.Self, k.seen, unchanged) {
-		return min(lookEvery, takeAfter-unchanged), k.drop(fmt.Errorf("%s has the lease", k.seen.Holder))
+	if unchanged := time.Since(c.seenAt); !mayTake(c.Self, c.seen, unchanged) {
+		return min(lookEvery, takeAfter-unchanged), c.drop(fmt.Errorf("%s has the lease", c.seen.Holder))
 	}
 	sent := time.Now()
-	if swapped, err := k.swap(ctx, store, k.Self); err != nil || !swapped {
+	if swapped, err := c.swap(ctx, store, c.Self); err != nil || !swapped {
 		return retryAfter, err
 	}
 	life := (holdFor - time.Since(sent)).Truncate(time.Second)
 	if life <= 0 {
 		return retryAfter, errors.New("its lease ran out while it was being renewed")
 	}
-	if err := k.hold(life); err != nil {
+	if err := c.hold(life); err != nil {
 		// The pause gives the others time to take what this node cannot hold.
-		return takeAfter, errors.Join(err, k.release(ctx, store, err))
+		return takeAfter, errors.Join(err, c.release(ctx, store, err))
 	}
-	return renewEvery, k.announce()
+	return renewEvery, c.announce()
 }
 
-func (k *Keeper) read(ctx context.Context, store Store) error {
+func (c *Candidate) read(ctx context.Context, store Store) error {
 	lease, err := store.Read(ctx)
 	if err == nil {
-		k.note(lease)
+		c.note(lease)
 	}
 	return err
 }
 
-func (k *Keeper) swap(ctx context.Context, store Store, holder string) (bool, error) {
-	lease, swapped, err := store.Swap(ctx, k.seen, holder)
+func (c *Candidate) swap(ctx context.Context, store Store, holder string) (bool, error) {
+	lease, swapped, err := store.Swap(ctx, c.seen, holder)
 	if err == nil {
-		k.note(lease)
+		c.note(lease)
 	}
 	return swapped, err
 }
 
 // note ignores a member that lags, whose answers would pass for renewals.
-func (k *Keeper) note(lease Lease) {
-	if lease.Revision < k.seen.Revision {
+func (c *Candidate) note(lease Lease) {
+	if lease.Revision < c.seen.Revision {
 		return
 	}
-	if lease.Renewed != k.seen.Renewed {
-		k.seenAt = time.Now()
+	if lease.Renewed != c.seen.Renewed {
+		c.seenAt = time.Now()
 	}
-	k.seen = lease
+	c.seen = lease
 }
 
-func (k *Keeper) hold(life time.Duration) error {
-	k.absent = false
+func (c *Candidate) hold(life time.Duration) error {
+	c.absent = false
 	now := time.Now()
-	if err := k.Link.Hold(life); err != nil {
+	if err := c.Link.Hold(life); err != nil {
 		return err
 	}
-	s := k.state.Get()
+	s := c.state.Get()
 	if !now.Before(s.until) {
-		k.since = now
-		slog.Info("holding the VIP", "address", k.Address)
+		c.since = now
+		slog.Info("holding the VIP", "address", c.Address)
 	}
 	s.until = now.Add(life)
-	k.state.Set(s)
+	c.state.Set(s)
 	return nil
 }
 
-func (k *Keeper) announce() error {
-	if time.Since(k.since) > eagerFor && time.Since(k.announcedAt) < announceEvery {
+func (c *Candidate) announce() error {
+	if time.Since(c.since) > eagerFor && time.Since(c.announcedAt) < announceEvery {
 		return nil
 	}
-	err := k.Link.Announce()
+	err := c.Link.Announce()
 	if err == nil {
-		k.announcedAt = time.Now()
+		c.announcedAt = time.Now()
 	}
 	return err
 }
 
-func (k *Keeper) drop(why error) error {
-	if k.absent {
+func (c *Candidate) drop(why error) error {
+	if c.absent {
 		return nil
 	}
-	if err := k.Link.Drop(); err != nil {
+	if err := c.Link.Drop(); err != nil {
 		return err
 	}
-	s := k.state.Get()
+	s := c.state.Get()
 	if !s.until.IsZero() {
-		slog.Info("dropped the VIP", "address", k.Address, "why", why)
+		slog.Info("dropped the VIP", "address", c.Address, "why", why)
 	}
-	k.absent = true
-	k.state.Set(state{err: s.err})
+	c.absent = true
+	c.state.Set(state{err: s.err})
 	return nil
 }
 
 // release frees the lease only after the address has gone. A node that is unfit still watches the
 // lease, so that it need not sit out a whole one when it is fit again.
-func (k *Keeper) release(ctx context.Context, store Store, why error) error {
-	if err := k.drop(why); err != nil {
+func (c *Candidate) release(ctx context.Context, store Store, why error) error {
+	if err := c.drop(why); err != nil {
 		return err
 	}
-	if err := k.read(ctx, store); err != nil || k.seen.Holder != k.Self {
+	if err := c.read(ctx, store); err != nil || c.seen.Holder != c.Self {
 		return err
 	}
-	_, err := k.swap(ctx, store, "")
+	_, err := c.swap(ctx, store, "")
 	return err
 }

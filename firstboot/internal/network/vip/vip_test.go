@@ -64,7 +64,7 @@ func (s *site) holder() (holder *machine) {
 }
 
 func (m *machine) start() {
-	k := &Keeper{Self: m.name, Link: m, Wake: &live.Signal{}, Ready: func() error { return m.failIf(&m.unready) }}
+	k := &Candidate{Self: m.name, Link: m, Wake: &live.Signal{}, Ready: func() error { return m.failIf(&m.unready) }}
 	ctx, cancel := context.WithCancel(m.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { k.Run(ctx, m) })
@@ -198,7 +198,7 @@ func TestTwoNeverHoldTheAddress(t *testing.T) {
 }
 
 func TestAMemberThatLagsDoesNotPassForARenewal(t *testing.T) {
-	k := &Keeper{seen: Lease{Holder: "cp-1", Renewed: 9, Revision: 12}}
+	k := &Candidate{seen: Lease{Holder: "cp-1", Renewed: 9, Revision: 12}}
 	k.note(Lease{Holder: "cp-1", Renewed: 5, Revision: 6})
 	if !k.seenAt.IsZero() || k.seen.Renewed != 9 {
 		t.Errorf("it goes by %+v", k.seen)

@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -37,7 +37,7 @@ const (
 type Config struct {
 	Cluster     plan.Cluster
 	API         *kube.Client
-	Registry    *registry.Registry
+	Records     *store.Records
 	Credentials nodeapi.Credentials
 	// CA signs what was approved. The controller manager would too, but only once it has won its
 	// election and started, which every node's first boot would wait for.
@@ -74,7 +74,7 @@ type approver struct {
 	nodes *kube.Mirror[*corev1.Node]
 
 	mu          sync.Mutex
-	entries     map[string]*registry.Entry
+	entries     map[string]*store.Entry
 	unreachable map[string]time.Time
 }
 
@@ -94,7 +94,7 @@ func Run(ctx context.Context, config Config) {
 	wg.Go(func() { a.nodes.Run(ctx) })
 	wg.Go(func() {
 		for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
-			slog.Debug("the watch of the records ended", "error", a.Registry.Follow(ctx, a.noteEntries))
+			slog.Debug("the watch of the records ended", "error", a.Records.Follow(ctx, a.noteEntries))
 		}
 	})
 	for range workers {
@@ -105,11 +105,11 @@ func Run(ctx context.Context, config Config) {
 	wg.Wait()
 }
 
-func (a *approver) noteEntries(changed map[string]*registry.Entry, all bool) {
+func (a *approver) noteEntries(changed map[string]*store.Entry, all bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if all {
-		a.entries = map[string]*registry.Entry{}
+		a.entries = map[string]*store.Entry{}
 	}
 	for name, entry := range changed {
 		if a.entries[name] = entry; entry == nil {
@@ -190,12 +190,12 @@ func (a *approver) decide(ctx context.Context, name string) error {
 }
 
 func (a *approver) store(ctx context.Context, r request, granted grant) error {
-	entry := registry.Entry{Signed: r.record, Record: granted.record, Enrolment: granted.vouch.Key[:16]}
+	entry := store.Entry{Signed: r.record, Record: granted.record, Enrolment: granted.vouch.Key[:16]}
 	if granted.record.Pool == nil {
-		return a.Registry.Enrol(ctx, entry)
+		return a.Records.Enrol(ctx, entry)
 	}
 	entry.Clone = r.clone
-	return a.Registry.EnrolOver(ctx, granted.stored, entry)
+	return a.Records.EnrolOver(ctx, granted.stored, entry)
 }
 
 // waited returns for how long a CSR's node has been unreachable, or forgets that.
@@ -217,14 +217,14 @@ func (a *approver) examine(ctx context.Context, csr *kube.CSR) (request, grant, 
 	if err != nil {
 		return r, grant{}, err
 	}
-	if _, err := a.Registry.LearnTombstones(ctx); err != nil {
+	if _, err := a.Records.LearnTombstones(ctx); err != nil {
 		return r, grant{}, err
 	}
 	f := facts{trust: a.Credentials.Trust, removed: func(id pki.Identity) bool {
-		_, removed := a.Registry.Tombstones.Of(id)
+		_, removed := a.Records.Tombstones.Of(id)
 		return removed
 	}}
-	if entry, enrolled, err := a.Registry.Entry(ctx, r.node); err != nil {
+	if entry, enrolled, err := a.Records.Entry(ctx, r.node); err != nil {
 		return r, grant{}, err
 	} else if enrolled {
 		f.stored = &entry

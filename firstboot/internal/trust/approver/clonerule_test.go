@@ -21,8 +21,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -58,7 +58,7 @@ func TestJudgeClone(t *testing.T) {
 	}{
 		"in the first range":          {clone: good},
 		"in another":                  {clone: cloneAt(cloneName, "198.51.100.7", "2001:db8::1")},
-		"once more":                   {clone: good, facts: facts{stored: &registry.Entry{Record: burst.Resolve(good)}}},
+		"once more":                   {clone: good, facts: facts{stored: &store.Entry{Record: burst.Resolve(good)}}},
 		"outside":                     {clone: cloneAt(cloneName, "192.0.2.127", "2001:db8::1"), denied: "OutOfRange"},
 		"outside in one family":       {clone: cloneAt(cloneName, "192.0.2.131", "2001:db8:1::1"), denied: "OutOfRange"},
 		"without a lease in one":      {clone: cloneAt(cloneName, "192.0.2.131", "::"), denied: "OutOfRange"},
@@ -68,9 +68,9 @@ func TestJudgeClone(t *testing.T) {
 		"as a control plane":          {clone: plan.Clone{Name: "cp-1", Addresses: good.Addresses}, denied: "WrongName"},
 		"as another pool's":           {clone: plan.Clone{Name: "other-525400000001", Addresses: good.Addresses}, denied: "WrongName"},
 		"as a node in the plan":       {clone: good, facts: facts{declared: []string{cloneName}}, denied: reasonNameTaken},
-		"as a node that has enrolled": {clone: good, facts: facts{stored: &registry.Entry{Record: plan.Record{Identity: pki.Identity{Name: cloneName}}}}, denied: reasonNameTaken},
+		"as a node that has enrolled": {clone: good, facts: facts{stored: &store.Entry{Record: plan.Record{Identity: pki.Identity{Name: cloneName}}}}, denied: reasonNameTaken},
 		"at a node's address":         {clone: good, facts: facts{declared: []string{"2001:db8::1"}}, denied: "AddressTaken"},
-		"from an older config":        {clone: good, facts: facts{stored: &registry.Entry{Record: newer.Resolve(good)}}, denied: "Superseded"},
+		"from an older config":        {clone: good, facts: facts{stored: &store.Entry{Record: newer.Resolve(good)}}, denied: "Superseded"},
 		"of a removed pool":           {clone: good, facts: facts{removed: plan.Tombstone{Name: "burst", Generation: 2}.Covers}, denied: "Removed"},
 	} {
 		if row.facts.trust = root.Trust; row.facts.removed == nil {

@@ -55,7 +55,7 @@ func (c *Clones) Enrolled(ctx context.Context, clone plan.Clone) (nodeapi.Enrolm
 	if a == nil {
 		return nodeapi.Enrolment{}, errNotRunning
 	}
-	entry, enrolled, err := a.Registry.Entry(ctx, clone.Name)
+	entry, enrolled, err := a.Records.Entry(ctx, clone.Name)
 	return nodeapi.Enrolment{Recorded: enrolled && entry.Clone.Equal(clone)}, err
 }
 
@@ -65,7 +65,7 @@ func (c *Clones) Forget(ctx context.Context, name string) error {
 	if a == nil {
 		return errNotRunning
 	}
-	entry, enrolled, err := a.Registry.Entry(ctx, name)
+	entry, enrolled, err := a.Records.Entry(ctx, name)
 	if err == nil && enrolled {
 		if entry.Record.Pool == nil {
 			return &nodeapi.Error{Code: nodeapi.CodeRefused, Message: name + " is a declared node, not a clone"}

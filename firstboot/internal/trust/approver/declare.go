@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -40,7 +40,7 @@ func Declared(node *corev1.Node, record plan.Signed[plan.Record]) bool {
 	return !record.IsZero() && declarationOf(node).Record.Signature == record.Signature
 }
 
-func upToDate(node *corev1.Node, entry *registry.Entry) bool {
+func upToDate(node *corev1.Node, entry *store.Entry) bool {
 	return Declared(node, entry.Signed) && declarationOf(node).Enrolment == entry.Enrolment
 }
 
@@ -57,7 +57,7 @@ func (a *approver) declare(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	entry, enrolled, err := a.Registry.Entry(ctx, name)
+	entry, enrolled, err := a.Records.Entry(ctx, name)
 	if err != nil || !enrolled || upToDate(node, &entry) {
 		return err
 	}
@@ -83,7 +83,7 @@ type nodePatch struct {
 }
 
 // patchFor replaces what was declared before with what the entry declares.
-func patchFor(node *corev1.Node, entry registry.Entry, trust *pki.Trust) nodePatch {
+func patchFor(node *corev1.Node, entry store.Entry, trust *pki.Trust) nodePatch {
 	record := entry.Record
 	before, err := declarationOf(node).Record.Open(trust)
 	if err != nil || before.Name != record.Owner().Name {

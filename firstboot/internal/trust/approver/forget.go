@@ -16,9 +16,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -30,10 +30,10 @@ const (
 )
 
 // enrolled returns the entries, sorted by name, and false before the first list has come.
-func (a *approver) enrolled() ([]*registry.Entry, bool) {
+func (a *approver) enrolled() ([]*store.Entry, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.SortedFunc(maps.Values(a.entries), func(x, y *registry.Entry) int { return strings.Compare(x.Record.Name, y.Record.Name) }), a.entries != nil
+	return slices.SortedFunc(maps.Values(a.entries), func(x, y *store.Entry) int { return strings.Compare(x.Record.Name, y.Record.Name) }), a.entries != nil
 }
 
 // sweep forgets the clones that are gone, and those of a pool that was removed. It reads only the
@@ -54,9 +54,9 @@ func (a *approver) sweep(ctx context.Context) {
 		gone := watched.advance(step, clones, heard)
 		var errs []error
 		for _, entry := range entries {
-			_, removed := a.Registry.Tombstones.Of(entry.Record.Owner())
+			_, removed := a.Records.Tombstones.Of(entry.Record.Owner())
 			if entry.Record.Pool != nil && (removed || slices.Contains(gone, entry.Record.Name)) {
-				if err := a.forget(ctx, entry, !removed); err != nil && !errors.Is(err, registry.ErrOvertaken) && ctx.Err() == nil {
+				if err := a.forget(ctx, entry, !removed); err != nil && !errors.Is(err, store.ErrOvertaken) && ctx.Err() == nil {
 					errs = append(errs, err)
 				}
 			}
@@ -69,7 +69,7 @@ func (a *approver) sweep(ctx context.Context) {
 	}
 }
 
-func pauseFor(entries []*registry.Entry) time.Duration {
+func pauseFor(entries []*store.Entry) time.Duration {
 	pause := longestPause
 	for _, entry := range entries {
 		if pool := entry.Record.Pool; pool != nil && pool.ForgetAfter > 0 {
@@ -80,7 +80,7 @@ func pauseFor(entries []*registry.Entry) time.Duration {
 }
 
 // look returns the clones that can be forgotten, and whether any worker is heard from.
-func (a *approver) look(ctx context.Context, entries []*registry.Entry) ([]sighting, bool) {
+func (a *approver) look(ctx context.Context, entries []*store.Entry) ([]sighting, bool) {
 	clones := make([]sighting, 0, len(entries))
 	var heard atomic.Bool
 	var probes errgroup.Group
@@ -117,7 +117,7 @@ func reporting(node *corev1.Node) bool {
 }
 
 // forget deletes the record last, since nothing else says that the Node is a clone's.
-func (a *approver) forget(ctx context.Context, entry *registry.Entry, onlyIfSilent bool) error {
+func (a *approver) forget(ctx context.Context, entry *store.Entry, onlyIfSilent bool) error {
 	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 	defer cancel()
 	name := entry.Record.Name
@@ -128,21 +128,21 @@ func (a *approver) forget(ctx context.Context, entry *registry.Entry, onlyIfSile
 	} else if err != nil {
 		return fmt.Errorf("reading the Node %s: %w", name, err)
 	}
-	switch current, enrolled, err := a.Registry.Entry(ctx, name); {
+	switch current, enrolled, err := a.Records.Entry(ctx, name); {
 	case err != nil:
 		return err
 	case !enrolled, current.Enrolment != entry.Enrolment, onlyIfSilent && reporting(node):
-		return registry.ErrOvertaken
+		return store.ErrOvertaken
 	}
 	if node != nil {
 		err := a.API.Nodes.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion}})
 		if apierrors.IsConflict(err) {
-			return registry.ErrOvertaken
+			return store.ErrOvertaken
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting the Node %s: %w", name, err)
 		}
 	}
-	if err := a.Registry.Forget(ctx, entry); err != nil {
+	if err := a.Records.Forget(ctx, entry); err != nil {
 		return err
 	}
 	slog.Info("forgot a clone", "node", name)

@@ -16,8 +16,8 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -98,7 +98,7 @@ func KeyDigest(der []byte) string {
 type facts struct {
 	trust *pki.Trust
 	// stored is the entry of the name that is asked for, if it has one.
-	stored  *registry.Entry
+	stored  *store.Entry
 	removed func(pki.Identity) bool
 	// cloudNames are the addresses and names that a cloud controller gave the Node.
 	cloudNames []string
@@ -112,7 +112,7 @@ type grant struct {
 	vouch   nodeapi.VouchQuery
 	subject pki.Subject
 	// stored is the entry that the request was judged against.
-	stored *registry.Entry
+	stored *store.Entry
 }
 
 // judge is the approval rule, up to the call-back.

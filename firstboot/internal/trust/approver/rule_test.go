@@ -18,8 +18,8 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/registry"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -46,7 +46,7 @@ type filing struct {
 }
 
 func (f *filing) renewal() {
-	f.csr.Spec.Username, f.record, f.facts.stored = "system:node:w-1", plan.Signed[plan.Record]{}, &registry.Entry{Record: worker}
+	f.csr.Spec.Username, f.record, f.facts.stored = "system:node:w-1", plan.Signed[plan.Record]{}, &store.Entry{Record: worker}
 	f.csr.Spec.Extra = map[string]certificatesv1.ExtraValue{credentialKey: {"X509SHA256=abc"}}
 }
 
@@ -89,7 +89,7 @@ func TestJudge(t *testing.T) {
 		{"a second group", "WrongGroup", func(f *filing) { f.request.Subject.Organization = []string{KubeletGroup, "system:masters"} }},
 		{"a tombstone", "Removed", func(f *filing) { f.facts.removed = func(pki.Identity) bool { return true } }},
 		{"a newer generation has enrolled", "Superseded", func(f *filing) {
-			f.facts.stored = &registry.Entry{Record: plan.Record{Identity: pki.Identity{Name: "w-1", Generation: 3}}}
+			f.facts.stored = &store.Entry{Record: plan.Record{Identity: pki.Identity{Name: "w-1", Generation: 3}}}
 		}},
 		{"a client certificate that serves", "WrongUsage", func(f *filing) { f.csr.Spec.Usages = append(f.csr.Spec.Usages, certificatesv1.UsageServerAuth) }},
 		{"a client certificate with a name", "ExtraName", func(f *filing) { f.request.DNSNames = []string{"w-1"} }},
@@ -148,9 +148,9 @@ func TestJudgeVouch(t *testing.T) {
 func TestOnlyDeclaredLabelsAndTaintsAreTouched(t *testing.T) {
 	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
 	foreign := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	entry := func(signer *pki.Root, name string, labels map[string]string, taint plan.Taint) registry.Entry {
+	entry := func(signer *pki.Root, name string, labels map[string]string, taint plan.Taint) store.Entry {
 		record := plan.Record{Identity: pki.Identity{Name: name}, Labels: labels, Taints: []plan.Taint{taint}}
-		return registry.Entry{Record: record, Signed: must(plan.Sign(signer, record))}
+		return store.Entry{Record: record, Signed: must(plan.Sign(signer, record))}
 	}
 	now := entry(root, "w-1", map[string]string{"kept": "2"}, plan.Taint{Key: "new", Value: "y", Effect: "NoExecute"})
 	old, theirs := corev1.Taint{Key: "old", Effect: "NoSchedule"}, corev1.Taint{Key: "theirs", Effect: "NoSchedule"}

@@ -41,8 +41,8 @@ func Authority(ca plan.CA) (*pki.Authority, error) {
 	return authority, nil
 }
 
-// Pool returns a CA's public certificates, from the plan.
-func Pool(p *plan.Plan, ca plan.CA) *x509.CertPool {
+// Roots returns a CA's public certificates, from the plan.
+func Roots(p *plan.Plan, ca plan.CA) *x509.CertPool {
 	pool := x509.NewCertPool()
 	for _, file := range p.Files {
 		if file.Path == ca.CertPath() {

@@ -1,0 +1,201 @@
+// Package member runs the membership rule on a real machine, and does the operator's work on its
+// etcd: removing a member, resetting, snapshots and recovery.
+package member
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// memberClaimEvery is short enough for several claims to fall into a blank node's listening time.
+const memberClaimEvery = 250 * time.Millisecond
+
+// Config is what a Member needs from the rest of firstboot.
+type Config struct {
+	Plan  *plan.Plan
+	Peers *peers.Clients
+	Units *units.Manager
+	// TLS is for etcd's client port.
+	TLS *tls.Config
+	// Warn sets or clears a warning in the node's status.
+	Warn func(topic, text string)
+	// Mounted fails while the etcd folder lacks its disk. The empty folder below must then neither
+	// pass for a blank node nor be written to.
+	Mounted func() error
+	// MayRun fails while the node does not know that its plan's etcd is the cluster's.
+	MayRun func(context.Context) error
+}
+
+// Member is this node's part in etcd.
+type Member struct {
+	// Last is the state seen in the latest round.
+	Last live.Value[nodeapi.EtcdState]
+	// Claiming is what peers.Clients.Claim should send.
+	Claiming live.Value[peers.Claiming]
+	// Asked are the peers of the latest round.
+	Asked live.Value[[]plan.Peer]
+	// Wake is raised when a round should follow at once.
+	Wake live.Signal
+
+	world        *world
+	node         *membership.Node
+	defragmenter *Defragmenter
+	// mu is held for a round, and while the operator replaces the data.
+	mu         sync.Mutex
+	recovering sync.Mutex
+	mended     string
+	// called is set by another node's query, and deaf holds why claims cannot arrive, if they cannot.
+	called       atomic.Bool
+	deaf         atomic.Pointer[error]
+	safeguarding sync.Mutex
+}
+
+// New returns the member. It starts nothing.
+func New(config Config) (*Member, error) {
+	self, trust := config.Plan.Node.Peer(), config.Peers.Credentials.Trust
+	client, err := store.Dial(config.TLS, self.URL(plan.EtcdClientPort))
+	if err != nil {
+		return nil, fmt.Errorf("making an etcd client: %w", err)
+	}
+	w := &world{
+		Config: config, disk: disk{plan.EtcdDir}, client: client,
+		records: &store.Records{Etcd: client, Trust: trust, Tombstones: config.Peers.Tombstones},
+		metrics: http.Client{Transport: &http.Transport{DisableCompression: true}},
+	}
+	m := &Member{world: w, node: &membership.Node{
+		World: gated{w}, Self: self, Declared: config.Plan.Cluster.Etcd, CA: trust.Fingerprint(), Rule: membership.Decide,
+	}}
+	m.defragmenter = m.newDefragmenter()
+	return m, nil
+}
+
+// Claimed notes a claim. members are those that an etcd node named.
+func (m *Member) Claimed(from string, members []plan.Peer) {
+	m.node.Claims.Hear(time.Now(), membership.Heard{From: from}, members)
+}
+
+// Queried notes the declared set of an etcd node that asks for the state.
+func (m *Member) Queried(from string, declared []plan.Peer) {
+	if from != m.node.Self.Name {
+		m.called.Store(true)
+	}
+	m.node.Queried(from, declared)
+}
+
+// State looks at the node afresh.
+func (m *Member) State(ctx context.Context) (nodeapi.EtcdState, error) {
+	if err := m.needDisk(); err != nil {
+		return nodeapi.EtcdState{}, err
+	}
+	state, err := m.node.State(ctx)
+	state.Space = m.defragmenter.Last()
+	return state, err
+}
+
+// Round runs the rule once, and returns nil if the member votes in a quorum.
+func (m *Member) Round(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	out, err := m.step(ctx)
+	if err != nil {
+		return steps.Wait("the etcd folder "+plan.EtcdDir, err, "check its disk")
+	}
+	m.Last.Set(out.Self)
+	var asked []plan.Peer
+	for _, answer := range out.Peers {
+		asked = append(asked, answer.Peer)
+	}
+	m.Asked.Set(asked)
+	m.Claiming.Set(peers.Claiming{To: out.ClaimTo, Every: memberClaimEvery, Claim: nodeapi.Claim{Members: out.Members}})
+	if out.Again {
+		if out.Action.Verb != membership.Wait {
+			slog.Info("etcd: " + string(out.Action.Verb))
+		}
+		m.Wake.Raise()
+	}
+	m.warn(out)
+	if deaf := m.deaf.Load(); deaf != nil && *deaf != nil && out.Self.Holds == nodeapi.HoldsNothing && out.Action.Verb == membership.Wait && out.Claim == nil && len(out.Peers) == 0 {
+		return *deaf // where there are peers, their own errors say as much
+	}
+	if !out.Voting {
+		return &steps.Waiting{Wait: out.Wait}
+	}
+	if m.mended != out.Self.Cluster {
+		if err := m.world.records.Mend(ctx); err != nil {
+			return err
+		}
+		m.mended = out.Self.Cluster
+	}
+	return nil
+}
+
+func (m *Member) needDisk() error {
+	if err := m.world.Mounted(); err != nil {
+		return nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
+	}
+	return nil
+}
+
+func (m *Member) step(ctx context.Context) (membership.Outcome, error) {
+	if err := m.world.Mounted(); err != nil {
+		return membership.Outcome{}, err
+	}
+	if exists(m.world.incoming()) {
+		if _, err := m.finishRecovery(ctx); err != nil {
+			return membership.Outcome{}, err
+		}
+	}
+	return m.node.Step(ctx)
+}
+
+func (m *Member) warn(out membership.Outcome) {
+	alarm := ""
+	if out.Voting && out.Self.Error != "" {
+		alarm = "etcd reports: " + out.Self.Error
+	}
+	m.world.Warn("etcd-rival", out.Warning)
+	m.world.Warn("etcd-alarm", alarm)
+}
+
+// Reset moves the data aside, and leaves the node blank.
+func (m *Member) Reset(ctx context.Context) (nodeapi.Aside, error) {
+	if err := m.needDisk(); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.Wake.Raise()
+	if err := m.world.StopEtcd(ctx); err != nil {
+		return nodeapi.Aside{}, err
+	}
+	// Claims must have their chance again, as after a reimage.
+	m.node.Claims.ListenAgain(time.Now())
+	m.Last.Set(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
+	m.Claiming.Set(peers.Claiming{})
+	path, err := m.world.setAside("the operator reset the node")
+	return nodeapi.Aside{Path: path}, err
+}
+
+// withQuorum returns the state of a member that has quorum.
+func (m *Member) withQuorum(ctx context.Context) (nodeapi.EtcdState, error) {
+	state, err := m.State(ctx)
+	if err == nil && !state.Quorum {
+		err = nodeapi.Errorf(nodeapi.CodeNotYet, "%s has no etcd quorum", state.Name)
+	}
+	return state, err
+}
