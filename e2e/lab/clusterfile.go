@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 )
@@ -64,10 +64,12 @@ type document map[string]any
 // anything else replaces, and null deletes. A node with a prefix length gets the
 // switch as its gateway and, unless it names its NIC, a MAC.
 func (c *Cluster) Edit(text string) error {
-	var change document
-	if err := yaml.Unmarshal([]byte(text), &change); err != nil {
+	// The library gives inner maps the type of the outer one, and merge expects plain maps.
+	var plain map[string]any
+	if err := yaml.Unmarshal([]byte(text), &plain); err != nil {
 		return fmt.Errorf("editing the cluster file: %w", err)
 	}
+	change := document(plain)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	nodes := c.file.entries()
@@ -132,7 +134,7 @@ func (c *Cluster) save(entries []document) error {
 		declared, wired = append(declared, map[string]any(entry)), append(wired, complete)
 	}
 	c.file["nodes"] = wired
-	data, err := yaml.MarshalWithOptions(c.file, yaml.UseLiteralStyleIfMultiline(true))
+	data, err := yaml.Dump(c.file, yaml.WithLineWidth(-1))
 	c.file["nodes"] = declared
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package document_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
@@ -28,6 +29,14 @@ text: |
   lines
 `
 	if err != nil || string(got) != want {
+		t.Errorf("got %v and\n%s", err, got)
+	}
+}
+
+func TestLongLinesAreNotFolded(t *testing.T) {
+	long := strings.Repeat("word ", 40) + "end"
+	got, err := document.YAML(document.Map{"command": []string{long, "yes", "1:30"}})
+	if want := `command: ["` + long + `", "yes", "1:30"]` + "\n"; err != nil || string(got) != want {
 		t.Errorf("got %v and\n%s", err, got)
 	}
 }
