@@ -34,10 +34,11 @@ linters:
           allow:
             - github.com/rekindle-k8s/rekindle/generator
             - github.com/rekindle-k8s/rekindle/internal/plan
+            - github.com/rekindle-k8s/rekindle/internal/textfile
             - github.com/rekindle-k8s/rekindle/pki
             - github.com/rekindle-k8s/rekindle/profiles
           deny:
-            - {pkg: github.com/rekindle-k8s/rekindle, desc: "generator may import only pki, profiles and internal/plan"}
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: "generator may import only pki, profiles, internal/plan and internal/textfile"}
         firstboot:
           list-mode: lax
           files: ["${base-path}/firstboot/**", "!$test"]

@@ -263,7 +263,6 @@ func TestFilesAsPeopleSaveThemGiveTheSameBytes(t *testing.T) {
 		"CR":                       edit(t, clean, "\n", "\r"),
 		"UTF-16 from PowerShell":   utf16In(binary.LittleEndian, "\ufeff"+crlf),
 		"UTF-16, big-endian":       utf16In(binary.BigEndian, "\ufeff"+clean),
-		"UTF-16 without a mark":    utf16In(binary.LittleEndian, clean),
 		"document markers":         "---\n" + clean + "...\n",
 		"an empty last document":   clean + "---\n",
 		"no last line break":       strings.TrimSpace(clean),

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
-	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -74,7 +74,10 @@ type lockFile struct {
 
 // ParseLock reads a lock file.
 func ParseLock(data []byte) (Lock, error) {
-	data = yamltree.Normalize(data)
+	data, fault := textfile.Decode(data)
+	if fault != nil {
+		return Lock{}, fmt.Errorf("it is damaged: on line %d, %s; restore it from git", fault.Line, fault.Cause)
+	}
 	var version struct {
 		Format int `json:"format"`
 	}

@@ -56,6 +56,7 @@ type gatherer struct {
 	varsHomes []string
 	ledger    *source.Ledger
 	files     []source.File
+	unread    []error // why files that were found in a folder are not text
 }
 
 func (g *gatherer) file(path string, found bool) error {
@@ -66,6 +67,7 @@ func (g *gatherer) file(path string, found bool) error {
 	f, err := source.Read(path)
 	if found && errors.Is(err, source.ErrNotText) {
 		g.ledger.Omit(source.Pos{File: path}, "", "the file is not text, or is too large, and was not read")
+		g.unread = append(g.unread, err)
 		return nil
 	} else if err != nil {
 		return err

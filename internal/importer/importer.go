@@ -76,8 +76,10 @@ func Import(paths []string, from string) (Result, error) {
 	}
 	t, cluster, err := convert(found.files, found.varsHomes, from, ledger)
 	if errors.Is(err, errUnknown) || errors.Is(err, ansible.ErrNoHosts) {
-		return Result{}, fmt.Errorf("%s: %w; name the inventory with any playbook beside it, and if need be the tool with --from (%s)",
+		err = fmt.Errorf("%s: %w; name the inventory with any playbook beside it, and if need be the tool with --from (%s)",
 			strings.Join(paths, ", "), err, strings.Join(Tools(), ", "))
+		// The inventory may be among the files that could not be read.
+		return Result{}, errors.Join(err, errors.Join(found.unread...))
 	} else if err != nil {
 		return Result{}, err
 	}

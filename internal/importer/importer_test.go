@@ -136,9 +136,8 @@ func TestSavedOtherwise(t *testing.T) {
 		"powershell": func(data []byte) ([]byte, error) {
 			return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf(data))
 		},
-		"trailing spaces":  func(data []byte) ([]byte, error) { return bytes.ReplaceAll(data, []byte("\n"), []byte("  \n")), nil },
-		"no last newline":  func(data []byte) ([]byte, error) { return bytes.TrimSpace(data), nil },
-		"a Latin-1 remark": func(data []byte) ([]byte, error) { return append(slices.Clone(data), "# caf\xe9\n"...), nil },
+		"trailing spaces": func(data []byte) ([]byte, error) { return bytes.ReplaceAll(data, []byte("\n"), []byte("  \n")), nil },
+		"no last newline": func(data []byte) ([]byte, error) { return bytes.TrimSpace(data), nil },
 	}
 	for path, files := range fixtures(t) {
 		for way, save := range ways {
@@ -157,6 +156,20 @@ func TestSavedOtherwise(t *testing.T) {
 					t.Error(diff)
 				}
 			})
+		}
+	}
+}
+
+func TestOtherEncodingsAreRefusedWithTheirCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"[kube_control_plane]\na # caf\xe9\n": "hosts:2: the byte 0xE9 is not UTF-8",
+		"[\x00a\x00]\x00\n\x00":               "UTF-16 without a byte order mark",
+	} {
+		enter(t, []txtar.File{{Name: "hosts", Data: []byte(text)}})
+		for _, path := range []string{"hosts", "."} {
+			if _, err := importer.Import([]string{path}, ""); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("importing %s: got %v, want %q", path, err, want)
+			}
 		}
 	}
 }

@@ -189,6 +189,7 @@ func TestMistakesInTheText(t *testing.T) {
 		{"no-break space after a colon", swap("kind: ", "kind:\u00a0"), "3: error", says("no-break")},
 		{"code fence", swap("apiVersion", "```yaml\napiVersion"), "1: error", says("Markdown")},
 		{"unclosed bracket", swap("[192.0.2.1]}", "[192.0.2.1}"), "6: error", says("not YAML")},
+		{"UTF-16 without a mark", swap("name: demo", "n\x00a\x00m\x00e\x00"), "3: error", says("UTF-16 without", "UTF-8")},
 		{"Latin-1", swap("name: demo", "name: demo # caf\xe9"), "3: error", says("0xE9", "UTF-8")},
 		{"merge conflict", top("<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> other"), "10: error", says("merge conflict")},
 		{"template that was not filled in", swap("name: demo", "name: {{ cluster }}"), "3: error", says("template")},

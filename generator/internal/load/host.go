@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
-	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
 func (l *loader) timeServers(v *spec.Value) []string {
@@ -90,7 +90,7 @@ func (l *loader) certificates(data []byte, pos spec.Pos) []string {
 		return []string{encode(data)}
 	}
 	var certificates []string
-	text := yamltree.Normalize(data)
+	text, fault := textfile.Decode(data) // a fault in a remark between the certificates does no harm
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if strings.Contains(block.Type, "PRIVATE KEY") {
 			l.Error(pos, "the trusted CA holds a private key, which every node would get", "keep only the certificate")
@@ -102,7 +102,11 @@ func (l *loader) certificates(data []byte, pos spec.Pos) []string {
 	}
 	// The decoder skips a damaged block in silence, so count the blocks that were begun.
 	if len(certificates) == 0 || len(certificates) != strings.Count(string(text), "-----BEGIN ") {
-		l.Error(pos, "the trusted CA is not made of whole PEM certificates", "give the path of a certificate file, or paste its lines after a |")
+		cause := "the trusted CA is not made of whole PEM certificates"
+		if fault != nil {
+			cause += ": " + fault.Cause
+		}
+		l.Error(pos, cause, "give the path of a certificate file, or paste its lines after a |")
 		return nil
 	}
 	return certificates

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
 // MaxLocalBytes limits the files that a cluster file names, all together.
@@ -79,7 +80,8 @@ func (l *loader) manifests(v *spec.Value) []spec.Manifest {
 			seen[name] = true
 			if data, ok := l.readFile(name, item.Pos); ok {
 				l.checkManifest(l.localPath(name), data, item.Pos)
-				manifests = append(manifests, spec.Manifest{Name: name, Content: yamltree.Normalize(data), Pos: item.Pos})
+				text, _ := textfile.Decode(data) // checkManifest has reported any fault
+				manifests = append(manifests, spec.Manifest{Name: name, Content: text, Pos: item.Pos})
 			}
 		}
 	}

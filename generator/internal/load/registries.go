@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
-	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
 // No message in this file quotes a URL or a password's reference: either may hold a password.
@@ -159,7 +159,8 @@ func (l *loader) password(ref *spec.Value) spec.Secret {
 		if !ok {
 			return ""
 		}
-		place, password = "the file "+quote(name), strings.TrimRight(string(yamltree.Normalize(data)), "\n")
+		text, _ := textfile.Decode(data) // a fault is reported below, without the byte of the password that it quotes
+		place, password = "the file "+quote(name), strings.TrimRight(string(text), "\n")
 	}
 	switch {
 	case password == "":

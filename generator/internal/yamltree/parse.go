@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
 // The limits on one file, each well above real use.
@@ -32,7 +33,11 @@ func Parse(file string, data []byte, findings *spec.Findings) ([]*spec.Value, bo
 		findings.Error(start, fmt.Sprintf("the file is larger than the limit of %d MiB", MaxBytes>>20), "check that it is the right file, and move long content to files of its own")
 		return nil, false
 	}
-	text := Normalize(data)
+	text, fault := textfile.Decode(data)
+	if fault != nil {
+		findings.Error(spec.Pos{File: file, Line: fault.Line, Column: fault.Column}, fault.Cause, textfile.Remedy)
+		return nil, false
+	}
 	if !checkText(file, text, findings) {
 		return nil, false
 	}

@@ -5,15 +5,12 @@
 package source
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
 const maxFileSize = 16 << 20
@@ -49,27 +46,27 @@ type File struct {
 	Found bool
 }
 
-// Read reads a file in any of the encodings and line endings that editors save.
+// Read reads a text file. The error is ErrNotText if the file is binary or too large.
 func Read(path string) (File, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return File{}, err
 	}
-	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
+	if err := errors.Join(err, f.Close()); err != nil {
 		return File{}, err
 	}
 	if len(data) > maxFileSize {
 		return File{}, Pos{File: path}.Errorf("%w; name the inventory itself", ErrNotText)
 	}
-	// Bytes that are not UTF-8, usually in comments, become replacement characters.
-	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return File{}, Pos{path, 1}.Errorf("%w; save it as UTF-8", ErrNotText)
+	text, fault := textfile.Decode(data)
+	switch {
+	case fault == nil:
+		return File{Path: path, Text: string(text)}, nil
+	case fault.Binary:
+		return File{}, Pos{path, fault.Line}.Errorf("%w: %s; %s", ErrNotText, fault.Cause, textfile.Remedy)
 	}
-	text := strings.ToValidUTF8(string(data), "\ufffd")
-	return File{Path: path, Text: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)}, nil
+	return File{}, Pos{path, fault.Line}.Errorf("%s; %s", fault.Cause, textfile.Remedy)
 }
 
 // At returns the position of a line of the file.
