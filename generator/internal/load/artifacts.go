@@ -7,12 +7,13 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
 func (l *loader) artifacts(v *spec.Value) spec.Artifacts {
 	url, seed, offline := v.Get("url"), v.Get("seed"), v.Get("offline")
-	a := spec.Artifacts{Offline: boolOr(offline, false)}
+	a := spec.Artifacts{Offline: boolOr(offline, schema.DefaultOffline)}
 	if a.Offline {
 		a.OfflinePos = offline.Pos
 	}
@@ -20,7 +21,7 @@ func (l *loader) artifacts(v *spec.Value) spec.Artifacts {
 	case given(seed):
 		a.Seed, a.SeedPos = spec.Seed(seed.Text), seed.Pos
 	case !given(url):
-		a.Seed = spec.SeedFirstboot
+		a.Seed = schema.DefaultSeed
 		if a.Offline && !refused(url) && !refused(seed) {
 			l.Warn(offline.Pos, "with offline and no url, only a machine made from a baked template has its programs",
 				"set artifacts.url or artifacts.seed: all, or write seed: firstboot if you use templates")

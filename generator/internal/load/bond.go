@@ -6,12 +6,10 @@ import (
 	"net"
 	"slices"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/profiles"
 )
-
-// defaultBondMode needs nothing of the switch.
-const defaultBondMode = "active-backup"
 
 // bond reads what one entry says of a bond, which may be only its mode.
 func (l *loader) bond(v *spec.Value) *spec.Bond {
@@ -39,7 +37,7 @@ func (l *loader) inheritBond(e, defaults *entry) {
 		return
 	}
 	bond := *cmp.Or(e.Bond, fallback)
-	bond.Mode = cmp.Or(bond.Mode, fallback.Mode, defaultBondMode)
+	bond.Mode = cmp.Or(bond.Mode, fallback.Mode, schema.DefaultBondMode)
 	if macs := own.Get("macs"); macs == nil && fallback.MACs != nil {
 		bond.MACs = fallback.MACs
 	} else if !own.Refused && (macs == nil || !macs.Refused && len(macs.Items) == 0) {

@@ -17,10 +17,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
-const (
-	oldestMinor = 33
-	apiPort     = 6443
-)
+const oldestMinor = 33
 
 func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 	c := &spec.Cluster{
@@ -81,7 +78,7 @@ func (l *loader) duration(v *spec.Value, name string, fallback time.Duration) ti
 
 func (l *loader) certLifetime(v *spec.Value) time.Duration {
 	const year = 8760 * time.Hour
-	lifetime := l.duration(v, "pki.certLifetime", year)
+	lifetime := l.duration(v, "pki.certLifetime", schema.DefaultCertLifetime)
 	switch {
 	case lifetime < 30*time.Second || lifetime > 10*year:
 		l.Error(v.Pos, "pki.certLifetime cannot be "+quote(v.Text), "choose a time from 30s to 87600h")
@@ -93,9 +90,9 @@ func (l *loader) certLifetime(v *spec.Value) time.Duration {
 
 func (l *loader) snapshots(v *spec.Value) spec.Snapshots {
 	s := spec.Snapshots{
-		Every: l.duration(v.Get("every"), "etcd.snapshots.every", 6*time.Hour),
-		Keep:  intOr(v.Get("keep"), 8),
-		Dir:   "/var/lib/rekindle/snapshots",
+		Every: l.duration(v.Get("every"), "etcd.snapshots.every", schema.DefaultSnapshotsEvery),
+		Keep:  intOr(v.Get("keep"), schema.DefaultSnapshotsKeep),
+		Dir:   schema.DefaultSnapshotsDir,
 	}
 	if s.Every > 0 && s.Every < time.Second {
 		l.Error(v.Get("every").Pos, "etcd.snapshots.every is less than a second", "write a longer time, or 0 for no snapshots")
@@ -109,13 +106,13 @@ func (l *loader) snapshots(v *spec.Value) spec.Snapshots {
 func (l *loader) kubernetes(v *spec.Value) spec.Kubernetes {
 	k := spec.Kubernetes{
 		Version:           l.version(v.Get("version")),
-		ExternalCloud:     textOr(v.Get("cloudProvider"), "none") == "external",
-		Metrics:           boolOr(v.Get("metrics"), false),
+		ExternalCloud:     textOr(v.Get("cloudProvider"), schema.DefaultCloudProvider) == "external",
+		Metrics:           boolOr(v.Get("metrics"), schema.DefaultMetrics),
 		APIServer:         l.args(v.Get("apiServer").Get("args")),
 		ControllerManager: l.args(v.Get("controllerManager").Get("args")),
 		Scheduler:         l.args(v.Get("scheduler").Get("args")),
 		KubeProxy:         l.args(v.Get("kubeProxy").Get("args")),
-		KubeProxyEnabled:  boolOr(v.Get("kubeProxy").Get("enabled"), true),
+		KubeProxyEnabled:  boolOr(v.Get("kubeProxy").Get("enabled"), schema.DefaultKubeProxyEnabled),
 	}
 	for _, f := range fields(v.Get("featureGates")) {
 		if !gateName.MatchString(f.Key) {
@@ -199,7 +196,7 @@ func (l *loader) api(v *spec.Value) spec.API {
 	if endpoint := v.Get("endpoint"); given(endpoint) {
 		host, port, ok := hostPort(strings.TrimSuffix(strings.TrimPrefix(endpoint.Text, "https://"), "/"))
 		if ok {
-			api.Endpoint = spec.Endpoint{Host: host, Port: cmp.Or(port, apiPort)}
+			api.Endpoint = spec.Endpoint{Host: host, Port: cmp.Or(port, schema.DefaultEndpointPort)}
 			add(host)
 		} else {
 			l.Error(endpoint.Pos, "api.endpoint is not a host and port", "write it as k8s.example.com:6443, with an IPv6 address in brackets")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/unit"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
@@ -60,12 +61,12 @@ func (l *loader) content(v *spec.Value) []byte {
 // mode reads 644, 0644 and 0o644 alike, as chmod would.
 func (l *loader) mode(v *spec.Value) fs.FileMode {
 	if !given(v) {
-		return 0o644
+		return schema.DefaultFileMode
 	}
 	mode, err := strconv.ParseUint(strings.TrimPrefix(v.Text, "0o"), 8, 9)
 	if err != nil {
 		l.Error(v.Pos, quote(v.Text)+" is not a mode", "write the permissions in octal, from 0000 to 0777")
-		return 0o644
+		return schema.DefaultFileMode
 	}
 	if owner := mode >> 6; (mode>>3|mode)&7&^owner != 0 {
 		l.Warn(v.Pos, fmt.Sprintf("the mode is read as octal, %s, which gives others a right that the owner lacks", fs.FileMode(mode)), "if it was copied from Ignition, where modes are decimal, write it in octal")

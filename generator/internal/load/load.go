@@ -51,7 +51,7 @@ func (f *File) Checkable() *spec.Cluster {
 	}
 	c := *f.Cluster
 	if len(c.Network.Pods) == 0 || len(c.Network.Pods) != len(c.Network.Services) {
-		c.Network.Pods, c.Network.Services = defaultPods[:1], defaultServices[:1]
+		c.Network.Pods, c.Network.Services = schema.DefaultPods[:1], schema.DefaultServices[:1]
 	}
 	c.Nodes, c.Pools = nil, nil
 	for _, n := range f.Cluster.Machines() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
@@ -15,12 +16,6 @@ const (
 	maxIPv6NodeBits = 16 // between an IPv6 pod range and the node prefix
 	maxServiceBits  = 20
 	minServiceBits  = 4 // cluster DNS takes the tenth address
-)
-
-// The default ranges, for IPv4 and for IPv6.
-var (
-	defaultPods     = []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:10:244::/56")}
-	defaultServices = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16"), netip.MustParsePrefix("fd00:10:96::/112")}
 )
 
 // clusterRange is a pod or service range. One that was left to its default has no line.
@@ -48,10 +43,10 @@ func (r clusterRange) at(otherwise spec.Pos) spec.Pos {
 func (l *loader) network(v *spec.Value, api spec.API, entries []*entry) spec.Network {
 	prefixes := v.Get("nodePrefix")
 	n := spec.Network{
-		NodePrefixIPv4: intOr(prefixes.Get("ipv4"), 24),
-		NodePrefixIPv6: intOr(prefixes.Get("ipv6"), 64),
-		DNSDomain:      strings.TrimSuffix(strings.ToLower(textOr(v.Get("dnsDomain"), "cluster.local")), "."),
-		BuiltinCNI:     textOr(v.Get("cni"), "builtin") == "builtin",
+		NodePrefixIPv4: intOr(prefixes.Get("ipv4"), schema.DefaultNodePrefixIPv4),
+		NodePrefixIPv6: intOr(prefixes.Get("ipv6"), schema.DefaultNodePrefixIPv6),
+		DNSDomain:      strings.TrimSuffix(strings.ToLower(textOr(v.Get("dnsDomain"), schema.DefaultDNSDomain)), "."),
+		BuiltinCNI:     textOr(v.Get("cni"), schema.DefaultCNI) == "builtin",
 	}
 	if !isDNSName(n.DNSDomain) {
 		l.Error(v.Get("dnsDomain").Pos, quote(n.DNSDomain)+" is not a DNS domain", "write one such as cluster.local")
@@ -60,8 +55,8 @@ func (l *loader) network(v *spec.Value, api spec.API, entries []*entry) spec.Net
 		return n
 	}
 	families := l.families(entries)
-	pods := l.ranges(v.Get("pods"), "network.pods", families, defaultPods)
-	services := l.ranges(v.Get("services"), "network.services", families, defaultServices)
+	pods := l.ranges(v.Get("pods"), "network.pods", families, schema.DefaultPods)
+	services := l.ranges(v.Get("services"), "network.services", families, schema.DefaultServices)
 	for _, r := range pods {
 		n.Pods = append(n.Pods, r.Prefix)
 		key, nodePrefix := "ipv6", n.NodePrefixIPv6

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/profiles"
 )
@@ -75,8 +76,8 @@ func (l *loader) entry(v *spec.Value) *entry {
 		Roles:         l.roles(v.Get("roles")),
 		OS:            spec.OS(textOr(v.Get("os"), "")),
 		OSVersion:     textOr(v.Get("osVersion"), ""),
-		Arch:          spec.Arch(textOr(v.Get("arch"), string(spec.AMD64))),
-		Platform:      spec.Platform(textOr(v.Get("platform"), string(spec.Metal))),
+		Arch:          spec.Arch(textOr(v.Get("arch"), string(schema.DefaultArch))),
+		Platform:      spec.Platform(textOr(v.Get("platform"), string(schema.DefaultPlatform))),
 		Addresses:     l.addresses(v.Get("address")),
 		MAC:           l.mac(v.Get("mac")),
 		Interface:     l.linkName(v.Get("interface")),
@@ -135,7 +136,7 @@ func foreign(v *spec.Value) *spec.Value {
 func (l *loader) roles(v *spec.Value) []spec.Role {
 	switch {
 	case v == nil:
-		return []spec.Role{spec.Worker}
+		return []spec.Role{schema.DefaultRole}
 	case refused(v):
 		return nil
 	case len(v.Items) == 0:

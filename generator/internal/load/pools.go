@@ -106,7 +106,7 @@ func (l *loader) poolName(v *spec.Value) string {
 }
 
 func (l *loader) forgetAfter(v *spec.Value) time.Duration {
-	if textOr(v, "never") == "never" {
+	if textOr(v, schema.DefaultForgetAfter) == "never" {
 		return 0
 	}
 	after := l.duration(v, "forgetAfter", time.Hour)

@@ -16,7 +16,8 @@ var diskKeys = []*key{
 
 var (
 	bondKey = &key{name: "bond", shape: object, doc: "Links to join into one, called `bond0`.", keys: []*key{
-		{name: "mode", values: bondModes, fallback: "active-backup", doc: "How the bond uses its links. `802.3ad` needs LACP on the switch."},
+		{name: "mode", values: bondModes, fallback: defaultsTo(DefaultBondMode),
+			doc: "How the bond uses its links. `802.3ad` needs LACP on the switch."},
 		{name: "macs", shape: list, elem: lines, doc: "The MAC addresses of the bond's links. The bond takes the first."},
 	}}
 	vlanKey     = &key{name: "vlan", shape: integer, min: 0, max: 4094, doc: "The tagged VLAN, on the link or the bond, that has the node's addresses. `0` is none."}

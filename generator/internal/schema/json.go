@@ -35,8 +35,8 @@ func JSON() ([]byte, error) {
 
 func (k *key) jsonSchema() *jsonSchema {
 	s := &jsonSchema{Description: k.doc}
-	if k.fallback != "" {
-		s.Description += " Default: " + k.fallback + "."
+	if fallback := k.fallback.String(); fallback != "" {
+		s.Description += " Default: " + fallback + "."
 	}
 	switch k.shape {
 	case line, text, binary:

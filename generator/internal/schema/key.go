@@ -23,7 +23,7 @@ type key struct {
 	name     string
 	shape    shape
 	doc      string
-	fallback string // the default, for people to read
+	fallback fallback
 	required bool
 	values   []string // the choices, if it has any
 	min, max int64

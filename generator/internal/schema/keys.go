@@ -1,6 +1,9 @@
 package schema
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 // The values of the two keys that identify a cluster file.
 const (
@@ -25,48 +28,65 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "recipients", shape: list, elem: lines, doc: "The age public keys to which the secrets file is encrypted. The private key comes from `REKINDLE_AGE_KEY`."},
 	}},
 	{name: "pki", shape: object, doc: "Certificates.", keys: []*key{
-		{name: "certLifetime", fallback: "8760h", doc: "How long component certificates last. Nodes renew them by themselves."},
+		{name: "certLifetime", fallback: defaultsTo(DefaultCertLifetime),
+			doc: "How long component certificates last. Nodes renew them by themselves."},
 	}},
 	{name: "kubernetes", shape: object, required: true, doc: "The Kubernetes release and its cluster-wide components.", keys: []*key{
 		{name: "version", required: true, doc: "The release, such as `1.37.2` or `v1.37.2`. With `1.37`, Rekindle chooses the patch release."},
 		{name: "featureGates", shape: table, elem: &key{shape: boolean}, doc: "Feature gates for every component."},
-		{name: "cloudProvider", values: []string{"none", "external"}, fallback: "none", doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
-		{name: "metrics", shape: boolean, fallback: "false", doc: "Serve the components' metrics on the node's address, not only on loopback."},
+		{name: "cloudProvider", values: []string{"none", "external"}, fallback: defaultsTo(DefaultCloudProvider),
+			doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
+		{name: "metrics", shape: boolean, fallback: defaultsTo(DefaultMetrics),
+			doc: "Serve the components' metrics on the node's address, not only on loopback."},
 		{name: "apiServer", shape: object, doc: "The API server.", keys: []*key{argsOf("kube-apiserver")}},
 		{name: "controllerManager", shape: object, doc: "The controller manager.", keys: []*key{argsOf("kube-controller-manager")}},
 		{name: "scheduler", shape: object, doc: "The scheduler.", keys: []*key{argsOf("kube-scheduler")}},
 		{name: "kubeProxy", shape: object, doc: "The proxy that implements Services.", keys: []*key{
-			{name: "enabled", shape: boolean, fallback: "true", doc: "Turn it off for a pod network that replaces kube-proxy."},
+			{name: "enabled", shape: boolean, fallback: defaultsTo(DefaultKubeProxyEnabled),
+				doc: "Turn it off for a pod network that replaces kube-proxy."},
 			argsOf("kube-proxy"),
 		}},
 	}},
 	{name: "etcd", shape: object, doc: "The cluster's database.", keys: []*key{
 		argsOf("etcd"),
 		{name: "snapshots", shape: object, doc: "Snapshots that each etcd node saves to its own disk.", keys: []*key{
-			{name: "every", fallback: "6h", doc: "The time between snapshots. `0` turns them off."},
-			{name: "keep", shape: integer, min: 1, max: 10000, fallback: "8", doc: "How many snapshots each node keeps."},
-			{name: "dir", fallback: "/var/lib/rekindle/snapshots", doc: "The folder that holds them."},
+			{name: "every", fallback: defaultsTo(DefaultSnapshotsEvery),
+				doc: "The time between snapshots. `0` turns them off."},
+			{name: "keep", shape: integer, min: 1, max: 10000, fallback: defaultsTo(DefaultSnapshotsKeep),
+				doc: "How many snapshots each node keeps."},
+			{name: "dir", fallback: defaultsTo(DefaultSnapshotsDir),
+				doc: "The folder that holds them."},
 		}},
 	}},
 	{name: "api", shape: object, doc: "How people reach the API servers. Joining never depends on it.", keys: []*key{
 		{name: "vip", doc: "A free address on the control-plane nodes' network, which one of them holds at a time."},
-		{name: "endpoint", fallback: "the VIP, or a control-plane node", doc: "The `host:port` that kubeconfigs name, such as a load balancer. The port defaults to 6443."},
+		{name: "endpoint", fallback: fallback{rule: "the VIP, or a control-plane node"},
+			doc: "The `host:port` that kubeconfigs name, such as a load balancer. " +
+				"The port defaults to " + strconv.Itoa(DefaultEndpointPort) + "."},
 		{name: "sans", shape: list, elem: lines, doc: "More names and addresses for the API servers' certificate."},
 	}},
 	{name: "network", shape: object, doc: "The networks of pods and Services. The ranges and the domain cannot change later.", keys: []*key{
-		{name: "pods", shape: list, elem: lines, fallback: "10.244.0.0/16, fd00:10:244::/56", doc: "The range of pod addresses, one for each IP family that the nodes have."},
-		{name: "services", shape: list, elem: lines, fallback: "10.96.0.0/16, fd00:10:96::/112", doc: "The range of Service addresses, one for each IP family that the nodes have."},
+		{name: "pods", shape: list, elem: lines, fallback: defaultsTo(DefaultPods...),
+			doc: "The range of pod addresses, one for each IP family that the nodes have."},
+		{name: "services", shape: list, elem: lines, fallback: defaultsTo(DefaultServices...),
+			doc: "The range of Service addresses, one for each IP family that the nodes have."},
 		{name: "nodePrefix", shape: object, doc: "The size of each node's share of the pod range.", keys: []*key{
-			{name: "ipv4", shape: integer, min: 8, max: 29, fallback: "24", doc: "The prefix length for IPv4."},
-			{name: "ipv6", shape: integer, min: 16, max: 125, fallback: "64", doc: "The prefix length for IPv6."},
+			{name: "ipv4", shape: integer, min: 8, max: 29, fallback: defaultsTo(DefaultNodePrefixIPv4),
+				doc: "The prefix length for IPv4."},
+			{name: "ipv6", shape: integer, min: 16, max: 125, fallback: defaultsTo(DefaultNodePrefixIPv6),
+				doc: "The prefix length for IPv6."},
 		}},
-		{name: "dnsDomain", fallback: "cluster.local", doc: "The DNS domain of Services."},
-		{name: "cni", values: []string{"builtin", "none"}, fallback: "builtin", doc: "The pod network. With `none`, bring your own through `manifests`."},
+		{name: "dnsDomain", fallback: defaultsTo(DefaultDNSDomain),
+			doc: "The DNS domain of Services."},
+		{name: "cni", values: []string{"builtin", "none"}, fallback: defaultsTo(DefaultCNI),
+			doc: "The pod network. With `none`, bring your own through `manifests`."},
 	}},
 	{name: "artifacts", shape: object, doc: "Where nodes get their programs and images.", keys: []*key{
 		{name: "url", doc: "The HTTP or HTTPS URL at which you serve the output's `artifacts` folder."},
-		{name: "seed", values: []string{"firstboot", "all"}, fallback: "firstboot, or no seed disk if there is a url", doc: "What each `seed.iso` holds beside the config. With `all`, that is every program and image of the node, from `rekindle fetch`."},
-		{name: "offline", shape: boolean, fallback: "false", doc: "Nodes never try upstream, and pull images only from mirrors. It needs `rekindle fetch`."},
+		{name: "seed", values: []string{"firstboot", "all"}, fallback: defaultsTo(DefaultSeed).except("or no seed disk if there is a url"),
+			doc: "What each `seed.iso` holds beside the config. With `all`, that is every program and image of the node, from `rekindle fetch`."},
+		{name: "offline", shape: boolean, fallback: defaultsTo(DefaultOffline),
+			doc: "Nodes never try upstream, and pull images only from mirrors. It needs `rekindle fetch`."},
 		{name: "images", shape: list, elem: lines, doc: "More images for `rekindle fetch` to bundle and for every node to preload."},
 	}},
 	{name: "registries", shape: table, doc: "Image registries by host, such as `docker.io`. `_default` sets mirrors for all the others.", elem: &key{shape: object, secret: true, keys: []*key{
@@ -92,12 +112,15 @@ var neededByNodes = []string{"name", "address", "os"}
 
 var nodeKeys = []*key{
 	{name: "name", doc: "The node's only name, in Kubernetes, etcd and certificates: letters, digits, dashes and dots. It is lower-cased."},
-	{name: "roles", shape: list, elem: roles, fallback: "worker", doc: "What the node does. If no node has `etcd`, the control-plane nodes run it. A node without `worker` is tainted."},
+	{name: "roles", shape: list, elem: roles, fallback: defaultsTo(DefaultRole),
+		doc: "What the node does. If no node has `etcd`, the control-plane nodes run it. A node without `worker` is tainted."},
 	{name: "address", shape: list, elem: lines, doc: "The node's address, or an IPv4 and an IPv6 one. With a prefix length it is configured statically. Without one, it is the address that DHCP or the image gives."},
 	{name: "os", values: []string{"flatcar", "fedora-coreos", "debian", "ubuntu", "rocky"}, doc: "The operating system of the image that the machine boots."},
 	{name: "osVersion", doc: "The OS's channel or release, such as `stable`. A netboot installs it, and `index.json` records it for other tools."},
-	{name: "arch", values: []string{"amd64", "arm64"}, fallback: "amd64", doc: "The processor architecture."},
-	{name: "platform", values: platforms, fallback: "metal", doc: "The kind of machine, which decides the form and the size limit of its config."},
+	{name: "arch", values: []string{"amd64", "arm64"}, fallback: defaultsTo(DefaultArch),
+		doc: "The processor architecture."},
+	{name: "platform", values: platforms, fallback: defaultsTo(DefaultPlatform),
+		doc: "The kind of machine, which decides the form and the size limit of its config."},
 	{name: "mac", doc: "The MAC address of the link that gets a static address or carries the VLAN. A netboot knows the machine by it."},
 	{name: "interface", doc: "The name of the link that gets a static address or carries the VLAN, such as `eno1`."},
 	{name: "mtu", shape: integer, min: 576, max: 65535, doc: "The MTU of a link with a static address, a bond or a VLAN."},
@@ -123,7 +146,8 @@ var nodeKeys = []*key{
 	{name: "containerd", shape: text, doc: "TOML to merge into containerd's configuration."},
 	{name: "files", shape: list, doc: "Files to write on the node. One that the image already has is replaced.", elem: &key{shape: object, keys: []*key{
 		{name: "path", required: true, doc: "The absolute path on the node."},
-		{name: "mode", fallback: "0644", doc: "The permissions, always read as octal."},
+		{name: "mode", fallback: defaultsTo(DefaultFileMode),
+			doc: "The permissions, always read as octal."},
 		{name: "content", shape: binary, doc: "The file's content."},
 		{name: "source", doc: "A local file to copy byte for byte, instead of `content`."},
 		{name: "roles", shape: list, elem: roles, doc: "Write it only on nodes that have one of these roles."},
@@ -131,7 +155,8 @@ var nodeKeys = []*key{
 	{name: "units", shape: list, doc: "Units for systemd.", elem: &key{shape: object, keys: []*key{
 		{name: "name", required: true, doc: "The unit's name, such as `backup.service`."},
 		{name: "content", shape: text, doc: "The unit file. Leave it out to enable or disable a unit of the image."},
-		{name: "enabled", shape: boolean, fallback: "true, unless its content has no [Install] section", doc: "Whether the unit starts at boot."},
+		{name: "enabled", shape: boolean, fallback: fallback{rule: "true, unless its content has no [Install] section"},
+			doc: "Whether the unit starts at boot."},
 	}}},
 	{name: "butane", shape: foreign, doc: "Butane to merge last, on Flatcar and Fedora CoreOS. Its lists append to Rekindle's."},
 	{name: "cloudConfig", shape: foreign, doc: "Cloud-config to merge last, on Debian, Ubuntu and Rocky. Its lists append to Rekindle's."},

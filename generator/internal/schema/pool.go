@@ -9,7 +9,8 @@ var pool = &key{shape: object, machine: true, keys: slices.Concat(poolKeys, slic
 var poolKeys = []*key{
 	{name: "name", required: true, doc: "The pool's name: letters, digits and dashes. A clone calls itself by it, a dash and its MAC address."},
 	{name: "ranges", shape: list, elem: lines, required: true, doc: "The ranges in which the clones get their addresses, at least one for each IP family of the nodes. The pool's config works nowhere else."},
-	{name: "forgetAfter", fallback: "never", doc: "How long a clone may be gone before its Node is deleted, such as `1h`."},
+	{name: "forgetAfter", fallback: defaultsTo(DefaultForgetAfter),
+		doc: "How long a clone may be gone before its Node is deleted, such as `1h`."},
 }
 
 const linkOfClones = "remove it; clones take their network from DHCP or the image"

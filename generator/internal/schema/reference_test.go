@@ -30,7 +30,7 @@ func writeRows(page *strings.Builder, prefix string, keys []*key) {
 			writeRows(page, name+".", k.keys)
 			continue
 		}
-		fallback := k.fallback
+		fallback := k.fallback.String()
 		if k.required || k.neededByNode() {
 			fallback = "required"
 		}
