@@ -29,7 +29,7 @@ func Check(c *spec.Cluster) spec.Findings {
 		return !before
 	}
 	for _, n := range c.Machines() {
-		os, _ := profiles.LookupOS(string(n.OS))
+		os, _ := profiles.LookupOS(string(n.OS)) // the loader accepts only an OS that has a profile
 		if n.CloudConfig != nil {
 			checkCloudConfig(n.CloudConfig, &found)
 			checkDefaultUser(n, &found)

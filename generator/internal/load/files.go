@@ -50,7 +50,7 @@ func (l *loader) content(v *spec.Value) []byte {
 	case content != nil:
 		return []byte(content.Text)
 	case source != nil:
-		data, _ := l.readFile(source.Text, source.Pos)
+		data, _ := l.readFile(source.Text, source.Pos) // it reports its own failure
 		return data
 	default:
 		l.Error(v.Pos, "the file has neither content nor source", `add one; content: "" makes an empty file`)

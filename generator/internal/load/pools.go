@@ -163,6 +163,7 @@ func (l *loader) poolRanges(v *spec.Value, families []spec.Address) []poolRange 
 func apiAddresses(api *spec.Value) []placed {
 	var addresses []placed
 	for _, v := range slices.Concat([]*spec.Value{api.Get("vip"), api.Get("endpoint")}, items(api.Get("vip")), items(api.Get("sans"))) {
+		// What is not a host has been reported by api.
 		host, _, _ := hostPort(strings.TrimSuffix(strings.TrimPrefix(textOr(v, ""), "https://"), "/"))
 		if ip, err := netip.ParseAddr(host); err == nil && !slices.ContainsFunc(addresses, func(a placed) bool { return a.ip == ip }) {
 			addresses = append(addresses, placed{ip, v.Pos})

@@ -60,6 +60,7 @@ func (l *loader) baseURL(v *spec.Value, name string) string {
 func (l *loader) artifactsURL(v *spec.Value) string {
 	text := l.baseURL(v, "artifacts.url")
 	if u, err := url.Parse(text); err == nil {
+		// A name gives the zero address, which is neither loopback nor unspecified.
 		if ip, _ := netip.ParseAddr(u.Hostname()); ip.IsLoopback() || ip.IsUnspecified() || strings.EqualFold(u.Hostname(), "localhost") {
 			l.Warn(v.Pos, "on a node, "+u.Hostname()+" is the node itself", "use an address at which the nodes reach your web server")
 		}

@@ -29,16 +29,20 @@ func releases(v spec.Version) (kubernetes, etcd release) {
 	}
 	kubernetes.newerPatch = v.HasPatch && v.Patch > number(kubernetes.Version, 2)
 
-	profile, _ := profiles.Kubernetes(minor)
+	profile, _ := profiles.Kubernetes(minor) // the loader refuses older releases, and minor is capped above
 	etcd = release{project: "etcd", title: "etcd", major: number(profile.Etcd, 0), minor: number(profile.Etcd, 1)}
 	etcd.Options = etcd.at(etcd.minor)
 	etcd.version = fmt.Sprintf("%d.%d", etcd.major, etcd.minor)
 	return kubernetes, etcd
 }
 
-// number returns one of the three numbers of a version from profiles.
+// number returns one of the three numbers of a version from profiles. Those are compiled in, so one that is
+// malformed is a bug, which would otherwise have options checked against the wrong release.
 func number(version string, index int) int {
-	n, _ := strconv.Atoi(strings.Split(strings.TrimPrefix(version, "v"), ".")[index])
+	n, err := strconv.Atoi(strings.Split(strings.TrimPrefix(version, "v"), ".")[index])
+	if err != nil {
+		panic(fmt.Sprintf("reading the version %q of a profile: %v", version, err))
+	}
 	return n
 }
 
