@@ -46,10 +46,7 @@ func (c *Cluster) PlanOf(ctx context.Context, name string) (nodeapi.PlanStatus, 
 	if err != nil {
 		return nodeapi.PlanStatus{}, fmt.Errorf("%s: %w", name, err)
 	}
-	if status.Plan == nil {
-		return nodeapi.PlanStatus{}, fmt.Errorf("%s does not say which plan it runs", name)
-	}
-	return *status.Plan, nil
+	return status.Plan, nil
 }
 
 // RunPlan waits until these nodes have joined on the plan with a serial, and are trying no other.

@@ -12,7 +12,6 @@ import (
 )
 
 // Rollout asks a control-plane node for the latest rollout. It needs etcd quorum, and no API server.
-// A firstboot that is too old for rollouts answers CodeWrongRole.
 func (c *Client) Rollout(ctx context.Context) (Rollout, error) {
 	return callLarge[Rollout](ctx, c, RouteRollout, struct{}{})
 }

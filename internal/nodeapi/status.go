@@ -90,7 +90,7 @@ type Status struct {
 	Started time.Time `json:"started"`
 	// Booted is when the machine booted.
 	Booted time.Time `json:"booted,omitzero"`
-	// BootID is the kernel's. It is empty if the node's firstboot is too old to be rebooted.
+	// BootID is the kernel's.
 	BootID string `json:"bootID,omitempty"`
 	// Joined is true while every step is done.
 	Joined bool   `json:"joined"`
@@ -105,8 +105,8 @@ type Status struct {
 	VIP *VIPState `json:"vip,omitempty"`
 	// Epoch is the highest that the node has seen.
 	Epoch int `json:"epoch"`
-	// Plan is nil if the node's firstboot is too old for rollouts.
-	Plan *PlanStatus `json:"plan,omitempty"`
+	// Plan says which plan the node runs.
+	Plan PlanStatus `json:"plan"`
 }
 
 // Current returns the first step that is not done.

@@ -129,7 +129,7 @@ func (c *controlPlane) leave(ctx context.Context) {
 	}
 }
 
-func describePlan(p *nodeapi.PlanStatus) string {
+func describePlan(p nodeapi.PlanStatus) string {
 	line := fmt.Sprintf("runs plan %d", p.Good.Serial)
 	if p.Why != "" {
 		line += " because " + p.Why

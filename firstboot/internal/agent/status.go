@@ -76,9 +76,7 @@ func WriteStatus(ctx context.Context, to io.Writer, asJSON bool) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\n", step.Name, line)
 	}
-	if status.Plan != nil {
-		fmt.Fprintf(table, "serial\t%s\n", describePlan(status.Plan))
-	}
+	fmt.Fprintf(table, "serial\t%s\n", describePlan(status.Plan))
 	if vip := status.VIP; vip != nil && vip.Held {
 		fmt.Fprintf(table, "vip\tholds %s\n", vip.Address)
 	} else if vip != nil {

@@ -54,7 +54,7 @@ type Report struct {
 	Rollout nodeapi.Rollout `json:"rollout,omitzero"`
 
 	out *generator.Output
-	// controlPlanes are those that answer and know of rollouts.
+	// controlPlanes are those that answer.
 	controlPlanes []fleet.Node
 }
 

@@ -237,7 +237,6 @@ func TestClustersThatCannotBeChanged(t *testing.T) {
 	}
 	for want, spoil := range map[string]func(b *bench, name string){
 		"apply changes only a running cluster": func(b *bench, name string) { b.Machine(name).PowerOff() },
-		"too old to take a new plan":           func(b *bench, name string) { b.Machine(name).Status.Plan = nil },
 		"etcd has no quorum":                   func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteRollout, noQuorum) },
 		"nothing was published":                func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteUpload, noQuorum) },
 	} {
@@ -263,9 +262,8 @@ func only(route nodeapi.Route, fail func(nodeapi.Route) *nodeapi.Error) func(nod
 
 func TestReimageIsReported(t *testing.T) {
 	b := newBench(t)
-	b.Machine("w-2").Status.Plan = nil
 	b.edit("name: w-1,", "name: w-1, os: debian,")
-	b.apply("", "w-1: needs a reimage to change", "w-2: needs a reimage, since its firstboot is too old", "reimage w-1 and w-2")
+	b.apply("", "w-1: needs a reimage to change", "reimage w-1 with")
 }
 
 func TestUpgradeSaysWhereThereIsNoWayBack(t *testing.T) {

@@ -165,7 +165,7 @@ func (b *bench) run(p *plan.Opened) {
 	name := p.Node.Name
 	b.running[name], b.committed[name] = p, p
 	if slices.Contains(names, name) {
-		b.Machine(name).Status.Plan = &nodeapi.PlanStatus{Owner: name, Good: p.Ref, Versions: p.Plan.Versions(), Why: "it is the cluster's"}
+		b.Machine(name).Status.Plan = nodeapi.PlanStatus{Owner: name, Good: p.Ref, Versions: p.Plan.Versions(), Why: "it is the cluster's"}
 	}
 }
 

@@ -18,7 +18,7 @@ type cluster struct {
 	rollout nodeapi.Rollout
 	// uncounted is why the clones are not among the answers.
 	uncounted error
-	// controlPlanes are those that answer and know of rollouts. The first gave the rollout.
+	// controlPlanes are those that answer. The first gave the rollout.
 	controlPlanes []fleet.Node
 }
 
@@ -29,18 +29,15 @@ func (o *Operator) survey(ctx context.Context) (*cluster, error) {
 		return nil, context.Cause(ctx)
 	}
 	planes := c.answers.Where(func(a fleet.Answer) bool { return a.Answered() && a.Status.Has(pki.ControlPlane) && !a.Removed() })
-	able := planes.Where(func(a fleet.Answer) bool { return a.Status.Plan != nil }).Nodes()
-	switch {
-	case len(planes) == 0:
+	if len(planes) == 0 {
 		silent := c.answers.Where(func(a fleet.Answer) bool { return a.Node.Has(pki.ControlPlane) && a.Err != nil })
 		none := errors.New("no control-plane node answers, and apply changes only a running cluster: a new one starts from the configs of `rekindle generate`")
 		if len(silent) > 0 {
 			return nil, fmt.Errorf("%w\n%w", none, fleet.Explain(silent[0].Node, silent[0].Err))
 		}
 		return nil, none
-	case len(able) == 0:
-		return nil, fmt.Errorf("the firstboot on %s is too old to take a new plan; run `rekindle generate` and reimage the nodes one at a time, after which apply works", fleet.Names(planes))
 	}
+	able := planes.Nodes()
 	rollout, from, err := o.Fleet.Rollout(ctx, able)
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster's plans, which needs etcd quorum: %w\n`rekindle doctor` says what is wrong", err)
@@ -52,7 +49,7 @@ func (o *Operator) survey(ctx context.Context) (*cluster, error) {
 
 // runs reports whether a node has settled on a plan. One that was removed runs none that counts.
 func runs(a fleet.Answer) bool {
-	return a.Answered() && !a.Removed() && a.Status.Plan != nil && a.Status.Plan.Why != ""
+	return a.Answered() && !a.Removed() && a.Status.Plan.Why != ""
 }
 
 // newest returns, for each owner, the plan with the highest serial that the cluster has or runs.

@@ -30,8 +30,6 @@ const (
 	Pool Standing = "pool"
 	// New has no plan in the cluster, since it has never joined.
 	New Standing = "new"
-	// Outdated has a firstboot that neither shows its plan nor takes another.
-	Outdated Standing = "outdated"
 )
 
 // NodeChange is what becomes of one node or pool.
@@ -81,9 +79,6 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	switch {
 	case runs(answer):
 		n.Standing, n.From = Running, answer.Status.Plan.Good
-	case answer.Answered() && answer.Status.Plan == nil:
-		n.Standing, n.From, n.Reimage = Outdated, plan.Ref{}, []string{"firstboot"}
-		return n, nil
 	case n.From.IsZero():
 		n.Standing = New
 		return n, nil

@@ -63,9 +63,6 @@ func checkLeftBehind(c *cluster, nodes []NodeChange) error {
 	target := upgraded[0].Will.Kubelet
 	for _, a := range c.answers.Where(fleet.Answer.Answered) {
 		i := slices.IndexFunc(nodes, func(n NodeChange) bool { return n.Name == a.Node.Name })
-		if i >= 0 && nodes[i].Standing == Outdated && !nodes[i].Will.APIServer.IsZero() {
-			return fmt.Errorf("the firstboot on %s is too old to upgrade its API server, and no kubelet may be newer than one; reimage it with the present release of Kubernetes first", a)
-		}
 		if !runs(a) || i >= 0 && nodes[i].takesPart() {
 			continue
 		}

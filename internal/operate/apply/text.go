@@ -54,8 +54,6 @@ func (n NodeChange) effect() string {
 	switch {
 	case n.Standing == New:
 		return "has not joined yet, and starts from its config"
-	case n.Standing == Outdated:
-		return "needs a reimage, since its firstboot is too old to take a new plan"
 	case len(n.Impossible) > 0:
 		return "cannot change " + strings.Join(n.Impossible, ", ")
 	case len(n.Reimage) > 0:

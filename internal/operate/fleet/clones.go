@@ -68,9 +68,6 @@ func (f *Fleet) TakeCensus(ctx context.Context, planes []Node) Census {
 	for _, plane := range planes {
 		go func() {
 			clones, err := f.Client(plane).Clones(ctx)
-			if nodeapi.IsCode(err, nodeapi.CodeWrongRole) {
-				err = errors.New("its firstboot is older than pools")
-			}
 			if err != nil {
 				err = fmt.Errorf("no control-plane node can list the clones: %s: %w", plane, err)
 			}

@@ -103,19 +103,18 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 	return nil
 }
 
-// noRollout keeps a reboot out of a node's trial of a plan, which it would fail.
+// noRollout keeps a reboot out of a node's trial of a plan, which it would fail. A control plane
+// without etcd quorum cannot say, but neither can it give a node its turn.
 func (o *Operator) noRollout(ctx context.Context, answers fleet.Answers) error {
-	for _, a := range answers.Where(servesAPI) {
-		ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
-		rollout, err := o.Fleet.Client(a.Node).Rollout(ctx)
-		cancel()
-		if err != nil {
-			continue // an older firstboot has no rollouts
-		}
-		if rollout.State == nodeapi.RolloutMoving {
-			return fmt.Errorf("rollout %d is changing the nodes, so nothing was changed; follow it with `rekindle status`, and try again when it has ended", rollout.ID)
-		}
-		break
+	planes := answers.Where(func(a fleet.Answer) bool { return servesAPI(a) && a.Done(nodeapi.StepEtcd) })
+	if len(planes) == 0 {
+		return nil
+	}
+	switch rollout, _, err := o.Fleet.Rollout(ctx, planes.Nodes()); {
+	case err != nil:
+		return fmt.Errorf("asking whether a rollout is changing the nodes: %w; nothing was changed", err)
+	case rollout.State == nodeapi.RolloutMoving:
+		return fmt.Errorf("rollout %d is changing the nodes, so nothing was changed; follow it with `rekindle status`, and try again when it has ended", rollout.ID)
 	}
 	return nil
 }

@@ -41,7 +41,17 @@ func TestWhatTheClusterCanSpare(t *testing.T) {
 			},
 		},
 		"a machine that is off": {nodes: three, reboot: "w-1", arrange: off("w-1"), refusal: "power it on"},
-		"an older firstboot":    {nodes: three, reboot: "w-1", arrange: func(b *bench) { b.Machine("w-1").Status.BootID = "" }, refusal: "power it off yourself"},
+		"during a rollout": {nodes: three, reboot: "w-1", refusal: "rollout 4 is changing the nodes", arrange: func(b *bench) {
+			b.Rollout = nodeapi.Rollout{ID: 4, State: nodeapi.RolloutMoving}
+		}},
+		"while nobody can say whether there is one": {nodes: []string{"cp-1", "w-1"}, reboot: "w-1", refusal: "the disk is slow", arrange: func(b *bench) {
+			b.Machine("cp-1").Before = func(route nodeapi.Route) *nodeapi.Error {
+				if route == nodeapi.RouteRollout {
+					return &nodeapi.Error{Code: nodeapi.CodeFailed, Message: "the disk is slow"}
+				}
+				return nil
+			}
+		}},
 		"an armed machine": {nodes: three, reboot: "w-1", refusal: "reimage --cancel w-1", arrange: func(b *bench) {
 			if err := b.Armings.Put("w-1", arming.New("its disk", time.Now().Add(time.Hour))); err != nil {
 				b.t.Fatal(err)

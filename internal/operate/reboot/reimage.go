@@ -86,7 +86,7 @@ func (r *restart) checkInstallDisk(ctx context.Context) error {
 	found, err := r.Fleet.Client(r.node).InstallDisk(ctx, r.install.Disks)
 	switch {
 	case err != nil:
-		// A reimage is the repair, also of a node that is too old or too broken to say.
+		// A reimage is the repair, also of a node that is too broken, or of too early a release, to say.
 		r.say("warning: %s could not check its install disk: %v", r.node, err)
 	case found.Refusal != "":
 		return fmt.Errorf("cannot reimage %s: %s", r.node, found.Refusal)

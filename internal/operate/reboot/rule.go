@@ -39,8 +39,6 @@ func spare(target fleet.Answer, answers fleet.Answers, losesEtcd bool) (cost str
 	switch {
 	case !target.Answered():
 		return "", fleet.Explain(node, target.Err)
-	case target.Status.BootID == "":
-		return "", fmt.Errorf("the firstboot of %s is too old to reboot it; drain the node and power it off yourself, and a reimage then brings the present firstboot", node)
 	case unknown && len(voters) < needed:
 		return "", fmt.Errorf("%s does not know yet what etcd data it holds, and the others have no quorum: it is %s; to reimage it all the same, power it off first", node, target.Wait())
 	case losesData && !slices.ContainsFunc(others, holdsData):

@@ -27,7 +27,7 @@ func rolloutSources(answers fleet.Answers) []fleet.Node {
 	if len(answers.Voters()) == 0 {
 		return nil
 	}
-	return answers.Where(func(a fleet.Answer) bool { return a.Status.Has(pki.ControlPlane) && a.Status.Plan != nil }).Nodes()
+	return answers.Where(func(a fleet.Answer) bool { return a.Status.Has(pki.ControlPlane) }).Nodes()
 }
 
 // rolloutWatch asks in the background, so that the table never waits for it.
@@ -57,9 +57,10 @@ func (w *rolloutWatch) last() *nodeapi.Rollout {
 	return w.rollout.Load()
 }
 
-func (r Row) plan() *nodeapi.PlanStatus {
+// plan is zero for a node that does not answer.
+func (r Row) plan() nodeapi.PlanStatus {
 	if r.Status == nil {
-		return nil
+		return nodeapi.PlanStatus{}
 	}
 	return r.Status.Plan
 }
@@ -67,7 +68,7 @@ func (r Row) plan() *nodeapi.PlanStatus {
 // planCell is the serial that the node runs, and the one that it is trying.
 func (r Row) planCell() string {
 	switch p := r.plan(); {
-	case p == nil || p.Why == "":
+	case p.Why == "":
 		return "-"
 	case !p.Trial.IsZero():
 		return fmt.Sprintf("%d->%d", p.Good.Serial, p.Trial.Serial)
@@ -77,7 +78,7 @@ func (r Row) planCell() string {
 }
 
 func (r Report) hasPlans() bool {
-	return slices.ContainsFunc(r.Nodes, func(row Row) bool { return row.plan() != nil })
+	return slices.ContainsFunc(r.Nodes, func(row Row) bool { return !row.plan().Good.IsZero() })
 }
 
 // addPlans says why each node runs its plan, and where it stands in the rollout.
@@ -91,7 +92,7 @@ func (r Report) addPlans(details *grouped) {
 		progress[p.Name] = p
 	}
 	for _, row := range r.Nodes {
-		if p := row.plan(); p != nil && p.Why != "" {
+		if p := row.plan(); p.Why != "" {
 			details.add(row, "on this plan because "+p.Why)
 			// A node knows of its own failure also while no control plane can be asked.
 			if failure := p.Failure; failure.Error != "" && (rollout.State != nodeapi.RolloutStopped || rollout.Failure.Node != row.Name) {

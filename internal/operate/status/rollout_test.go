@@ -20,9 +20,9 @@ func TestRolloutAndPlansAreShown(t *testing.T) {
 		{Name: "w-2", Phase: nodeapi.PhaseDraining, Wait: nodeapi.Wait{For: "the budget shop/web"}},
 	}}
 	c.Machine("cp-1").Routes = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(rollout) })
-	c.Machine("cp-1").Status.Plan = &nodeapi.PlanStatus{Good: plan.Ref{Serial: 2}, Why: "it passed its trial"}
-	c.Machine("w-1").Status.Plan = &nodeapi.PlanStatus{Good: plan.Ref{Serial: 1}, Trial: plan.Ref{Serial: 3}, Why: "it is in its config"}
-	c.Machine("w-2").Status.Plan = &nodeapi.PlanStatus{Good: plan.Ref{Serial: 1}, Why: "it is in its config", Failure: nodeapi.Failure{Plan: plan.Ref{Serial: 2}, Error: "no good"}}
+	c.Machine("cp-1").Status.Plan = nodeapi.PlanStatus{Good: plan.Ref{Serial: 2}, Why: "it passed its trial"}
+	c.Machine("w-1").Status.Plan = nodeapi.PlanStatus{Good: plan.Ref{Serial: 1}, Trial: plan.Ref{Serial: 3}, Why: "it is in its config"}
+	c.Machine("w-2").Status.Plan = nodeapi.PlanStatus{Good: plan.Ref{Serial: 1}, Why: "it is in its config", Failure: nodeapi.Failure{Plan: plan.Ref{Serial: 2}, Error: "no good"}}
 	const want = `NODE  ADDRESS    STEP    ETCD    PLAN  WAITING FOR
 cp-1  192.0.2.1  joined  leader  2     -
 w-1   192.0.2.2  joined  -       1->3  -

@@ -37,6 +37,8 @@ type Cluster struct {
 	Calls []string
 	// Clones is what the control planes list.
 	Clones nodeapi.Clones
+	// Rollout is what they give as the latest, unless Machine.Routes serves that.
+	Rollout nodeapi.Rollout
 
 	t        *testing.T
 	mu       sync.Mutex

@@ -1,6 +1,7 @@
 package fleettest
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -188,12 +189,15 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 	})
 	handle(nodeapi.RouteClones, m.listClones)
 	handle(nodeapi.RouteForget, m.forgetClone)
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if m.Routes == nil {
-			http.NotFound(w, r)
-			return
+	handle(nodeapi.RouteRollout, func(out *json.Encoder, w http.ResponseWriter, r *http.Request) error {
+		if m.Routes != nil {
+			m.Routes.ServeHTTP(w, r)
+			return nil
 		}
-		m.Routes.ServeHTTP(w, r)
+		return out.Encode(m.cluster.Rollout)
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		cmp.Or(m.Routes, http.Handler(http.NewServeMux())).ServeHTTP(w, r)
 	})
 	m.server = m.cluster.listen(mux, creds.ServerTLS())
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 
-// eachFile runs a check on the files that a pattern matches. The release Whole must have one.
+// eachFile runs a check on the files that a pattern matches. The release First must have one.
 func eachFile(t *testing.T, pattern string, check func(t *testing.T, dir, path string)) {
 	t.Helper()
 	Each(t, func(t *testing.T, dir string) {
 		paths, err := filepath.Glob(filepath.Join(dir, pattern))
-		if err != nil || len(paths) == 0 && Release(filepath.Base(dir)) == Whole {
+		if err != nil || len(paths) == 0 && Release(filepath.Base(dir)) == First {
 			t.Fatalf("nothing matches %s (%v)", pattern, err)
 		}
 		for _, path := range paths {

@@ -52,13 +52,8 @@ func Each(t *testing.T, test func(t *testing.T, dir string)) {
 // A Release is the commit that built it.
 type Release string
 
-// The releases that brought new kinds of state.
-const (
-	First    Release = "58d2004"
-	Rollouts Release = "e612c67"
-	// Whole is the first of which every kind of stored file was kept.
-	Whole Release = "96550ac"
-)
+// First is the earliest release whose files must open.
+const First Release = "96550ac"
 
 // State checks that load opens the state files that a pattern matches, on any node of any release,
 // and loses nothing of them. The release that brought them must have one, so that a file cannot be

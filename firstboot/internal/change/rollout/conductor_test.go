@@ -186,13 +186,13 @@ func (m *machine) Status(ctx context.Context) (nodeapi.Status, error) {
 	if m.off {
 		return nodeapi.Status{}, errors.New("no route to host")
 	}
-	plans := &nodeapi.PlanStatus{Good: m.good.Ref, Why: "it does", Failure: m.failure}
+	plans := nodeapi.PlanStatus{Good: m.good.Ref, Why: "it does", Failure: m.failure}
 	if m.offered != nil {
 		plans.Offer = nodeapi.OfferStatus{Plan: m.offered.Ref, Ready: true}
 	}
 	status := nodeapi.Status{Serial: m.good.Ref.Serial, Joined: true, Steps: healthy(m.name), Plan: plans}
 	if m.trial != nil { // it is seen once, and ends
-		if plans.Trial = m.trial.Plan; string(m.offered.Plan.Files[0].Content) == "bad" {
+		if status.Plan.Trial = m.trial.Plan; string(m.offered.Plan.Files[0].Content) == "bad" {
 			m.failure = nodeapi.Failure{Rollout: m.trial.Rollout, Plan: m.trial.Plan, Error: "bad flag"}
 		} else {
 			m.good, m.failure = m.offered, nodeapi.Failure{}

@@ -116,8 +116,6 @@ func (d *Decision) assess(n Node, target Entry) nodeapi.Progress {
 	var none nodeapi.Wait
 	change := plans.Offer.Change
 	switch {
-	case nodeapi.IsCode(n.Error, nodeapi.CodeForbidden), n.Status != nil && n.Status.Plan == nil:
-		return at(nodeapi.PhaseReimage, nodeapi.Wait{For: "a reimage, since its firstboot is too old for rollouts"})
 	case n.Status == nil && n.Silent < offAfter && r.State != nodeapi.RolloutDone:
 		return at(nodeapi.PhaseWaiting, n.silence())
 	case n.Status == nil:

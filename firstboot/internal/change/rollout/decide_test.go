@@ -65,7 +65,7 @@ func newScene(names string) *scene {
 			n.Peer.Pool, n.Owner.Name = pool, pool
 		}
 		owner, runs := n.Owner.Name, release(name, 33, 6)
-		n.Status = &nodeapi.Status{Serial: 1, Joined: true, Steps: healthy(name), Plan: &nodeapi.PlanStatus{
+		n.Status = &nodeapi.Status{Serial: 1, Joined: true, Steps: healthy(name), Plan: nodeapi.PlanStatus{
 			Good: ref(owner, 1), Why: "it does", Versions: runs,
 			Offer: nodeapi.OfferStatus{Plan: ref(owner, 2), Ready: true, Change: plan.Change{Restart: []string{plan.KubeletUnit}}},
 		}}
@@ -85,7 +85,7 @@ func (s *scene) each(names string, change func(*Node)) *scene {
 }
 
 func (s *scene) plans(names string, change func(*nodeapi.PlanStatus)) *scene {
-	return s.each(names, func(n *Node) { change(n.Status.Plan) })
+	return s.each(names, func(n *Node) { change(&n.Status.Plan) })
 }
 
 func (s *scene) restarting(unit string) *scene {
@@ -211,7 +211,9 @@ func TestDecide(t *testing.T) {
 		{"a later rollout tries again", usual().failed("cp-1", 6), "moving; turn cp-1", ""},
 		{"an impossible change stops it", usual().plans("w-1", func(p *nodeapi.PlanStatus) { p.Offer.Change.Impossible = []string{"network.pods"} }), "stopped", "network.pods"},
 		{"one that needs a reimage holds up nobody", usual().plans("cp-1", func(p *nodeapi.PlanStatus) { p.Offer.Change.Reimage = []string{"os"} }), "moving; turn cp-2", "to change os"},
-		{"nor does a released firstboot", usual().each("cp-1", func(n *Node) { n.Status, n.Error = nil, &nodeapi.Error{Code: nodeapi.CodeForbidden} }), "moving; turn cp-2", "too old"},
+		{"a node that refuses the call is not taken for one that needs a reimage", usual().each("cp-1", func(n *Node) {
+			n.Status, n.Error, n.Silent = nil, nodeapi.Errorf(nodeapi.CodeForbidden, "not for you"), time.Minute
+		}), "moving; turn cp-2", "cp-1: skipped, waiting for cp-1 to answer: not for you"},
 
 		{"a control plane that has just gone silent holds up the workers", usual().passed("cp-1 cp-2").silent("cp-3", time.Second), "moving", "cp-3 to answer"},
 		{"one that is off does not", usual().passed("cp-1 cp-2").silent("cp-3", time.Minute), "moving; turn a-1", "no route to host"},

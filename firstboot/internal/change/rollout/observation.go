@@ -31,12 +31,12 @@ type Node struct {
 	Unwell time.Duration
 }
 
-// plans is the zero value for a node that does not answer or is too old.
+// plans is the zero value for a node that does not answer.
 func (n Node) plans() nodeapi.PlanStatus {
-	if n.Status == nil || n.Status.Plan == nil {
+	if n.Status == nil {
 		return nodeapi.PlanStatus{}
 	}
-	return *n.Status.Plan
+	return n.Status.Plan
 }
 
 func (n Node) done(name nodeapi.StepName) bool {
@@ -44,14 +44,6 @@ func (n Node) done(name nodeapi.StepName) bool {
 }
 
 func (n Node) canSave() bool { return n.Owner.Has(pki.Etcd) && n.done(nodeapi.StepEtcd) }
-
-// doubt follows the name of a node that counts as down, and may well be healthy.
-func (n Node) doubt() string {
-	if nodeapi.IsCode(n.Error, nodeapi.CodeForbidden) {
-		return " (or its firstboot is just too old to say, and needs a reimage)"
-	}
-	return ""
-}
 
 // sound reports whether its plan works. The steps left out also depend on what the user runs in the cluster.
 func (n Node) sound() bool {

@@ -15,15 +15,15 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.Rollouts, plan.EtcdDir+"/committed-plans.json", durable.Load[Copy])
+	releases.State(t, releases.First, plan.EtcdDir+"/committed-plans.json", durable.Load[Copy])
 }
 
 func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 	releases.Each(t, func(t *testing.T, dir string) {
 		secrets := must(pki.ParseSecrets(releases.Read(t, dir, "operator", "cluster.secrets"), ""))
 		key, _ := pem.Decode([]byte(secrets.EtcdCA[0].Key))
-		store := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must(secrets.Root()).Trust, Secret: key.Bytes}
-		records := &store.Records{Etcd: store.Etcd, Trust: store.Trust, Tombstones: peers.OpenTombstones("tombstones.json", store.Trust)}
+		plans := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must(secrets.Root()).Trust, Secret: key.Bytes}
+		records := &store.Records{Etcd: plans.Etcd, Trust: plans.Trust, Tombstones: peers.OpenTombstones("tombstones.json", plans.Trust)}
 		if removed := must(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
 			t.Errorf("the removed nodes are %v", removed)
 		}
@@ -32,11 +32,8 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 			if entry, _, err := records.Entry(t.Context(), name); err != nil || entry.Record.Name != name {
 				t.Errorf("the record of %s is %+v: %v", name, entry.Record, err)
 			}
-			if releases.Release(filepath.Base(dir)) == releases.First {
-				continue // it kept no plans
-			}
-			committed := must(store.Committed(t.Context(), nodeapi.Lineage{Cluster: kept.Cluster}, name))
-			if p := must(plan.Open(store.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != 2 {
+			committed := must(plans.Committed(t.Context(), nodeapi.Lineage{Cluster: kept.Cluster}, name))
+			if p := must(plan.Open(plans.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != 2 {
 				t.Errorf("%s has the plan %d of %s", name, p.Ref.Serial, p.Node.Name)
 			}
 		}

@@ -85,10 +85,7 @@ func (r *roster) machines(o Observation, removed func(Entry) bool) (map[string]s
 func (s *sighting) settled(o Observation) bool {
 	plans := s.plans()
 	target, published := o.target(s.Node)
-	switch {
-	case nodeapi.IsCode(s.Error, nodeapi.CodeForbidden):
-		return true // only a reimage changes that, after which it enrols
-	case plans.Why == "" || !plans.Trial.IsZero() || plans.Good.Serial > o.Committed[s.Owner.Name].Serial:
+	if plans.Why == "" || !plans.Trial.IsZero() || plans.Good.Serial > o.Committed[s.Owner.Name].Serial {
 		return false
 	}
 	return !published || plans.Good.Serial >= target.Serial || o.Record.State == nodeapi.RolloutStopped ||

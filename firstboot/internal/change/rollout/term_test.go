@@ -54,12 +54,3 @@ func TestAnotherMemberSavesTheSnapshot(t *testing.T) {
 		t.Errorf("with one member: %v", err)
 	}
 }
-
-func TestAMemberThatIsTooOldIsNotJustCalledDown(t *testing.T) {
-	s := newScene("cp-1 cp-2 cp-3").restarting(plan.EtcdUnit).each("cp-2", func(n *Node) {
-		n.Status, n.Error = nil, &nodeapi.Error{Code: nodeapi.CodeForbidden}
-	})
-	if wait := Decide(s.Observation).Record.Wait; !strings.Contains(wait.Error, "cp-2 (or its firstboot is just too old") {
-		t.Error(wait)
-	}
-}

@@ -86,18 +86,11 @@ func best(replies []Reply) (answer nodeapi.Committed, found bool) {
 		}
 		return 0
 	}
-	tooOld, capable := false, false
 	for _, r := range replies {
-		tooOld = tooOld || nodeapi.IsCode(r.Err, nodeapi.CodeWrongRole)
-		capable = capable || r.Err == nil || nodeapi.IsCode(r.Err, nodeapi.CodeNotYet)
 		c := r.Committed
 		if r.Err == nil && (!found || cmp.Or(cmp.Compare(rank(c), rank(answer)), cmp.Compare(c.Epoch, answer.Epoch), cmp.Compare(c.Revision, answer.Revision)) > 0) {
 			answer, found = c, true
 		}
-	}
-	if !found && tooOld {
-		// A firstboot without the route keeps no plans. That is final unless a newer one may yet know better.
-		return nodeapi.Committed{Current: !capable}, true
 	}
 	return answer, found
 }

@@ -100,20 +100,19 @@ func TestWhichAnswerCounts(t *testing.T) {
 		return Reply{Committed: nodeapi.Committed{SealedPlan: nodeapi.SealedPlan{Sealed: []byte("plan")}, Epoch: epoch, Revision: revision}}
 	}
 	withQuorum, knowsNone := Reply{Committed: nodeapi.Committed{Current: true, Revision: 1}}, Reply{Committed: nodeapi.Committed{Revision: 99}}
-	off, blank, tooOld := Reply{Err: errors.New("off")}, Reply{Err: &nodeapi.Error{Code: nodeapi.CodeNotYet}}, Reply{Err: &nodeapi.Error{Code: nodeapi.CodeWrongRole}}
+	off, blank, worker := Reply{Err: errors.New("off")}, Reply{Err: &nodeapi.Error{Code: nodeapi.CodeNotYet}}, Reply{Err: &nodeapi.Error{Code: nodeapi.CodeWrongRole}}
 
 	for name, row := range map[string]struct {
 		replies        []Reply
 		found, current bool
 		revision       int64
 	}{
-		"nobody knows":                     {[]Reply{off, blank}, false, false, 0},
-		"quorum before any disk":           {[]Reply{onDisk(3, 50), withQuorum, onDisk(3, 60)}, true, true, 1},
-		"the later copy":                   {[]Reply{onDisk(0, 50), onDisk(0, 60), off}, true, false, 60},
-		"a recovery before a later copy":   {[]Reply{onDisk(0, 60), onDisk(1, 50)}, true, false, 50},
-		"a plan before none":               {[]Reply{knowsNone, onDisk(0, 5)}, true, false, 5},
-		"a cluster that keeps no plans":    {[]Reply{tooOld, off}, true, true, 0},
-		"a newer node may yet know better": {[]Reply{tooOld, blank}, true, false, 0},
+		"nobody knows":                       {[]Reply{off, blank}, false, false, 0},
+		"quorum before any disk":             {[]Reply{onDisk(3, 50), withQuorum, onDisk(3, 60)}, true, true, 1},
+		"the later copy":                     {[]Reply{onDisk(0, 50), onDisk(0, 60), off}, true, false, 60},
+		"a recovery before a later copy":     {[]Reply{onDisk(0, 60), onDisk(1, 50)}, true, false, 50},
+		"a plan before none":                 {[]Reply{knowsNone, onDisk(0, 5)}, true, false, 5},
+		"a worker at a keeper's old address": {[]Reply{worker, off}, false, false, 0},
 	} {
 		if got, found := best(row.replies); found != row.found || got.Current != row.current || got.Revision != row.revision {
 			t.Errorf("%s: got %+v, %t", name, got, found)

@@ -71,9 +71,9 @@ func (n *Node) Load() (State, error) {
 }
 
 // Status says which plan the node runs.
-func (n *Node) Status() *nodeapi.PlanStatus {
+func (n *Node) Status() nodeapi.PlanStatus {
 	state, _ := n.Store.State() // Begin has mended it
-	status := &nodeapi.PlanStatus{
+	status := nodeapi.PlanStatus{
 		Owner: n.Store.owner(), Good: state.Good, Embedded: n.Store.Embedded.Ref, Why: state.Why, Failure: state.Failure,
 		Versions: n.Running.Plan.Versions(),
 	}

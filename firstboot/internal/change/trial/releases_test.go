@@ -8,6 +8,6 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.Rollouts, NewStore(nil, nil).statePath(), durable.Load[State])
-	releases.State(t, releases.Rollouts, NewStore(nil, nil).ledgerPath(), durable.Load[ledger])
+	releases.State(t, releases.First, NewStore(nil, nil).statePath(), durable.Load[State])
+	releases.State(t, releases.First, NewStore(nil, nil).ledgerPath(), durable.Load[ledger])
 }

@@ -11,8 +11,8 @@ import (
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 	releases.State(t, releases.First, plan.ReceiptsDir+"/*.json", durable.Load[receipt])
-	releases.State(t, releases.Rollouts, plan.ReceiptsDir+"/"+shelfDir+"/*.json", durable.Load[receipt])
-	releases.State(t, releases.Whole, containerdRoot+"/"+importedName, func(path string) (map[string]string, error) {
+	releases.State(t, releases.First, plan.ReceiptsDir+"/"+shelfDir+"/*.json", durable.Load[receipt])
+	releases.State(t, releases.First, containerdRoot+"/"+importedName, func(path string) (map[string]string, error) {
 		return (&imageStore{root: filepath.Dir(path)}).imported(), nil
 	})
 }

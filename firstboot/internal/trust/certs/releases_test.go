@@ -10,5 +10,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.Rollouts, plan.RunDir+"/*-certificates.json", durable.Load[map[string]time.Time])
+	releases.State(t, releases.First, plan.RunDir+"/*-certificates.json", durable.Load[map[string]time.Time])
 }

@@ -9,5 +9,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.Rollouts, statePath, durable.Load[plan.Clone])
+	releases.State(t, releases.First, statePath, durable.Load[plan.Clone])
 }
