@@ -1,13 +1,11 @@
 package plan
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -58,21 +56,14 @@ func named(differences ...difference) (names []string) {
 	return names
 }
 
-var (
-	serviceRanges = regexp.MustCompile(`--service-cluster-ip-range=([0-9a-f.:/,]+)`)
-	clusterDNS    = regexp.MustCompile(`(?m)^"?clusterDomain"?: *"?([^"\s]+)`)
-)
-
 func impossible(from, to *Plan) []string {
-	differs := func(pattern *regexp.Regexp, file string) bool {
-		was, will := pattern.FindSubmatch(from.contents()[file]), pattern.FindSubmatch(to.contents()[file])
-		return was != nil && will != nil && !bytes.Equal(was[1], will[1])
-	}
+	was, will := from.Cluster, to.Cluster
+	servicesKnown := len(was.ServiceRanges) > 0 && len(will.ServiceRanges) > 0
 	return named(
-		difference{"name", from.Cluster.Name != to.Cluster.Name},
-		difference{"network.pods", !slices.Equal(from.Cluster.PodRanges, to.Cluster.PodRanges)},
-		difference{"network.services", differs(serviceRanges, Unit{Name: APIServerUnit}.Path())},
-		difference{"network.dnsDomain", differs(clusterDNS, "/etc/kubernetes/kubelet-config.yaml")},
+		difference{"name", was.Name != will.Name},
+		difference{"network.pods", !slices.Equal(was.PodRanges, will.PodRanges)},
+		difference{"network.services", servicesKnown && !slices.Equal(was.ServiceRanges, will.ServiceRanges)},
+		difference{"network.dnsDomain", was.DNSDomain != will.DNSDomain},
 	)
 }
 
@@ -102,18 +93,6 @@ func changedKeys[V any](from, to map[string]V) []string {
 	})
 }
 
-// contents returns the text of each file and unit, by path.
-func (p *Plan) contents() map[string][]byte {
-	contents := map[string][]byte{}
-	for _, file := range p.Files {
-		contents[file.Path] = file.Content
-	}
-	for _, unit := range p.Units {
-		contents[unit.Path()] = []byte(unit.Content)
-	}
-	return contents
-}
-
 // inputs returns, by path, a text that changes whenever what a plan puts there does.
 func (p *Plan) inputs() map[string]string {
 	inputs := map[string]string{}
@@ -141,12 +120,9 @@ func (p *Plan) inputs() map[string]string {
 func restarts(from, to *Plan, newFirstboot bool) []string {
 	changed := changedKeys(from.inputs(), to.inputs())
 	var units []string
-	for _, p := range []*Plan{from, to} {
-		contents := p.contents()
-		for _, unit := range p.Units {
-			if read := reads(unit, contents); slices.ContainsFunc(changed, read.has) {
-				units = append(units, unit.Name)
-			}
+	for _, unit := range slices.Concat(from.Units, to.Units) {
+		if slices.ContainsFunc(changed, func(file string) bool { return file == unit.Path() || slices.Contains(unit.Reads, file) }) {
+			units = append(units, unit.Name)
 		}
 	}
 	// A drop-in may be for a unit of the OS image.
@@ -173,35 +149,3 @@ func restarts(from, to *Plan, newFirstboot bool) []string {
 
 // TrustUnit adds trustedCAs to the system's store, for programs other than Rekindle's.
 const TrustUnit = "rekindle-trust.service"
-
-// pathSet holds files, and folders that stand for the files directly in them.
-type pathSet map[string]bool
-
-func (s pathSet) has(file string) bool { return s[file] || s[path.Dir(file)] }
-
-var (
-	absolutePath = regexp.MustCompile(`/[\w.@+/-]+`)
-	searchPath   = regexp.MustCompile(`(?m)^.*\bPATH=.*$`)
-	// watched are folders whose programs read them again by themselves.
-	watched = []string{"/etc/containerd/certs.d", "/etc/kubernetes/manifests", CNIBinDir, CNIConfDir}
-)
-
-// reads returns what a unit names: in its own text, in its drop-ins, and in the files that those name.
-func reads(unit Unit, contents map[string][]byte) pathSet {
-	read, visited := pathSet{unit.Path(): true, unit.Path() + ".d": true}, map[string]bool{}
-	for grown := true; grown; {
-		grown = false
-		for file, content := range contents {
-			if visited[file] || !read.has(file) {
-				continue
-			}
-			visited[file], grown = true, true
-			for _, found := range absolutePath.FindAll(searchPath.ReplaceAll(content, nil), -1) {
-				if name := path.Clean(string(found)); !slices.Contains(watched, name) {
-					read[name] = true
-				}
-			}
-		}
-	}
-	return read
-}

@@ -13,7 +13,8 @@ import (
 // Envelope carries a plan. Its shape never changes, so that any firstboot can verify any plan and
 // learn which firstboot it is meant for.
 type Envelope struct {
-	// Format is the body's.
+	// Format is the one that a program must know in order to read the body. The body's own may be
+	// later, if it has only gained fields since.
 	Format int `json:"format"`
 	Serial int `json:"serial"`
 	// Firstboot is the SHA-256, in hex, of the firstboot that runs the plan.
@@ -34,13 +35,17 @@ func (p *Plan) Hash(firstboot string) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), nil
 }
 
+// readableSince is the Format of the envelopes that Seal makes. A firstboot of that format can still
+// tell what a plan of today's would restart, and download its programs ahead of its turn.
+const readableSince = 1
+
 // Seal returns the content of EnvelopePath.
 func Seal(root *pki.Root, p *Plan, serial int, firstboot string) ([]byte, error) {
 	body, err := json.Marshal(p)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
 	}
-	signed, err := Sign(root, Envelope{Format: p.Format, Serial: serial, Firstboot: firstboot, Body: body})
+	signed, err := Sign(root, Envelope{Format: readableSince, Serial: serial, Firstboot: firstboot, Body: body})
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +63,7 @@ func Unseal(trust *pki.Trust, sealed []byte) (Envelope, *Plan, error) {
 	if err != nil {
 		return Envelope{}, nil, err
 	}
-	if envelope.Format != Format {
+	if envelope.Format > Format {
 		return envelope, nil, fmt.Errorf("the plan has format %d, and this firstboot reads format %d", envelope.Format, Format)
 	}
 	var p Plan
@@ -67,6 +72,11 @@ func Unseal(trust *pki.Trust, sealed []byte) (Envelope, *Plan, error) {
 	}
 	if len(p.Node.Addresses) == 0 && (p.Node.Pool == nil || len(p.Node.Pool.Ranges) == 0) {
 		return envelope, nil, errors.New("the plan gives the node no address")
+	}
+	if p.Format == 1 {
+		if err := p.migrate(); err != nil {
+			return envelope, nil, fmt.Errorf("migrating the plan from format 1: %w", err)
+		}
 	}
 	return envelope, &p, nil
 }

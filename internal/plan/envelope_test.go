@@ -62,9 +62,9 @@ func TestAnEnvelopeThatIsNotAsSealedIsRefused(t *testing.T) {
 }
 
 func TestAPlanTooNewToReadStillNamesItsFirstboot(t *testing.T) {
-	root, newer := newRoot(), sample()
-	newer.Format++
-	envelope, p, err := plan.Unseal(root.Trust, must(plan.Seal(root, newer, 7, "digest")))
+	root := newRoot()
+	newer := plan.Envelope{Format: plan.Format + 1, Serial: 7, Firstboot: "digest", Body: must(json.Marshal(sample()))}
+	envelope, p, err := plan.Unseal(root.Trust, must(json.Marshal(must(plan.Sign(root, newer)))))
 	if err == nil || !strings.Contains(err.Error(), "format") || p != nil || envelope.Firstboot != "digest" {
 		t.Errorf("got %+v, %v", envelope, err)
 	}
@@ -81,6 +81,7 @@ func FuzzUnseal(f *testing.F) {
 	f.Add(sealed)
 	f.Add([]byte(want.Body))
 	f.Add([]byte("null"))
+	f.Add(must(json.Marshal(format1())))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if got, _, err := plan.Unseal(root.Trust, data); err == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("accepted an envelope that was never sealed: %+v", got)

@@ -11,8 +11,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// Format is the version of Plan.
-const Format = 1
+// Format is the version of Plan. Unseal migrates a plan of an earlier one.
+const Format = 2
 
 // Plan is all that one node runs. It holds no CA key.
 type Plan struct {
@@ -39,6 +39,8 @@ type Plan struct {
 	VIP netip.Addr `json:"vip,omitzero"`
 	// Snapshots is set on etcd nodes that take them.
 	Snapshots *Snapshots `json:"snapshots,omitempty"`
+	// Passwords are those in Files. The node takes them out of the logs that it serves.
+	Passwords []string `json:"passwords,omitempty"`
 }
 
 // Cluster is what a node knows of the whole. It lists no workers.
@@ -49,6 +51,9 @@ type Cluster struct {
 	ControlPlanes []Peer         `json:"controlPlanes"`
 	Etcd          []Peer         `json:"etcd"`
 	PodRanges     []netip.Prefix `json:"podRanges"`
+	// ServiceRanges is empty in a plan that was migrated from format 1, unless it is a control plane's.
+	ServiceRanges []netip.Prefix `json:"serviceRanges,omitempty"`
+	DNSDomain     string         `json:"dnsDomain,omitempty"`
 	// BuiltinNetwork is false when the user brings a pod network.
 	BuiltinNetwork bool `json:"builtinNetwork"`
 	// ExternalCloud is true when a cloud controller initialises the Nodes.
@@ -115,8 +120,9 @@ type Proxy struct {
 
 // Artifact is one download: a program, or a gzipped tar archive of programs.
 type Artifact struct {
-	Name string `json:"name"`
-	URL  string `json:"url"`
+	Name    string  `json:"name"`
+	Version Version `json:"version,omitzero"`
+	URL     string  `json:"url"`
 	// SHA256, in hex, is the digest from the lock file. Without it, ChecksumURL decides.
 	SHA256      string    `json:"sha256,omitempty"`
 	ChecksumURL string    `json:"checksumURL"`
@@ -144,6 +150,9 @@ type Unit struct {
 	Name    string `json:"name"`
 	Content string `json:"content"`
 	Enabled bool   `json:"enabled,omitempty"`
+	// Reads are the paths of the plan's files, certificates and programs that the unit reads when it
+	// starts. It is restarted when one of them changes.
+	Reads []string `json:"reads,omitempty"`
 }
 
 // Path is where the unit's file is.

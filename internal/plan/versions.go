@@ -3,9 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 )
 
 // Version is a release of a program. The zero value stands for a program that a node does not run.
@@ -34,18 +32,6 @@ func (v Version) minor(plus int) Version { return Version{Major: v.Major, Minor:
 
 func (v Version) release() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
-var versionInURL = regexp.MustCompile(`/v(\d+)\.(\d+)\.(\d+)/`)
-
-// Version reads the release from the artifact's upstream URL, the one place where a plan has it.
-func (a Artifact) Version() Version {
-	match := versionInURL.FindStringSubmatch(a.URL)
-	if match == nil {
-		return Version{}
-	}
-	number := func(text string) int { n, _ := strconv.Atoi(text); return n }
-	return Version{number(match[1]), number(match[2]), number(match[3])}
-}
-
 // Versions are the releases that one node runs.
 type Versions struct {
 	APIServer  Version `json:"apiServer,omitzero"`
@@ -56,7 +42,7 @@ type Versions struct {
 
 // Versions returns the releases that a plan runs.
 func (p *Plan) Versions() Versions {
-	of := func(name string) Version { return p.artifact(name).Version() }
+	of := func(name string) Version { return p.artifact(name).Version }
 	return Versions{APIServer: of("kube-apiserver"), Kubelet: of("kubelet"), Etcd: of("etcd"), Containerd: of("containerd")}
 }
 

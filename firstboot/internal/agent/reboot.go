@@ -61,7 +61,7 @@ func (a *agent) takeRebootTurn(ctx context.Context) error {
 		return err
 	}
 	defer etcd.Close()
-	return store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: "the reboot of " + a.plan.Node.Name, TTL: rebootTurn}.Take(ctx)
+	return store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Reboot, Node: a.plan.Node.Name}, TTL: rebootTurn}.Take(ctx)
 }
 
 // liftRebootCordon puts the Node back in service after a reboot or a reimage, whether or not the

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	renewalHolder  = "the renewal on "
 	renewalTurnTTL = 20 * time.Second
 	// leaveFor is how long the balancers and the VIP take to leave an API server that is not ready.
 	leaveFor = 1500 * time.Millisecond
@@ -70,7 +69,7 @@ func (c *controlPlane) restartInTurn(ctx context.Context, due certs.Due) error {
 	release, obstacle := c.takeRenewalTurn(ctx)
 	defer release()
 	turn := certs.LockBlocked
-	if taken, ok := errors.AsType[*store.TakenError](obstacle); ok && strings.HasPrefix(taken.Holder, renewalHolder) {
+	if taken, ok := errors.AsType[*store.TakenError](obstacle); ok && taken.Holder.Job == store.Renewal {
 		turn = certs.LockComing
 	} else if obstacle == nil {
 		turn = certs.LockHeld
@@ -104,7 +103,7 @@ func (c *controlPlane) takeRenewalTurn(ctx context.Context) (release func(), err
 	if err != nil {
 		return func() {}, fmt.Errorf("making an etcd client: %w", err)
 	}
-	turn := store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: renewalHolder + c.plan.Node.Name, TTL: renewalTurnTTL}
+	turn := store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Renewal, Node: c.plan.Node.Name}, TTL: renewalTurnTTL}
 	if err := turn.Take(ctx); err != nil {
 		_ = etcd.Close()
 		return func() {}, err

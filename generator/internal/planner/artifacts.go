@@ -24,8 +24,10 @@ func (n node) kubernetesVersion() string {
 
 func (n node) artifacts(digests map[string]string) []plan.Artifact {
 	var list []plan.Artifact
-	add := func(name, url, checksumURL string, install ...plan.Install) {
-		list = append(list, plan.Artifact{Name: name, URL: url, SHA256: digests[url], ChecksumURL: checksumURL, Install: install})
+	add := func(name, version, url, checksumURL string, install ...plan.Install) {
+		artifact := plan.Artifact{Name: name, URL: url, SHA256: digests[url], ChecksumURL: checksumURL, Install: install}
+		_ = artifact.Version.UnmarshalText([]byte(version)) // a test checks those of every profile
+		list = append(list, artifact)
 	}
 	github := func(project, version string) string {
 		return "https://github.com/" + project + "/releases/download/v" + version + "/"
@@ -34,26 +36,26 @@ func (n node) artifacts(digests map[string]string) []plan.Artifact {
 
 	if n.Has(spec.EtcdMember) {
 		base, name := github("etcd-io/etcd", r.Etcd), "etcd-v"+r.Etcd+"-linux-"+arch
-		add("etcd", base+name+".tar.gz", base+"SHA256SUMS", members(name, n.os.BinDir, "etcd", "etcdctl", "etcdutl")...)
+		add("etcd", r.Etcd, base+name+".tar.gz", base+"SHA256SUMS", members(name, n.os.BinDir, "etcd", "etcdctl", "etcdutl")...)
 	}
 	for _, c := range n.components() {
 		if c.program != etcd.program {
 			url := "https://dl.k8s.io/release/v" + n.kubernetesVersion() + "/bin/linux/" + arch + "/" + c.program
-			add(c.program, url, url+".sha256", plan.Install{Path: n.program(c.program)})
+			add(c.program, n.kubernetesVersion(), url, url+".sha256", plan.Install{Path: n.program(c.program)})
 		}
 	}
 	url := github("containerd/containerd", r.Containerd) + "containerd-static-" + r.Containerd + "-linux-" + arch + ".tar.gz"
-	add("containerd", url, url+".sha256sum", members("bin", n.os.BinDir, "containerd", "containerd-shim-runc-v2", "ctr")...)
+	add("containerd", r.Containerd, url, url+".sha256sum", members("bin", n.os.BinDir, "containerd", "containerd-shim-runc-v2", "ctr")...)
 
 	base := github("opencontainers/runc", r.Runc)
-	add("runc", base+"runc."+arch, base+"runc.sha256sum", plan.Install{Path: n.program("runc")})
+	add("runc", r.Runc, base+"runc."+arch, base+"runc.sha256sum", plan.Install{Path: n.program("runc")})
 
 	plugins := members("", plan.CNIBinDir, builtinPlugins...)
 	if !n.cluster.Network.BuiltinCNI {
 		plugins = append(plugins, members("", plan.CNIBinDir, otherPlugins...)...)
 	}
 	url = github("containernetworking/plugins", r.CNIPlugins) + "cni-plugins-linux-" + arch + "-v" + r.CNIPlugins + ".tgz"
-	add("cni-plugins", url, url+".sha256", plugins...)
+	add("cni-plugins", r.CNIPlugins, url, url+".sha256", plugins...)
 	return list
 }
 

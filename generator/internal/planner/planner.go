@@ -56,6 +56,8 @@ func New(c *spec.Cluster, inputs Inputs) (*Planner, error) {
 		ControlPlanes:  peers(c, spec.ControlPlane),
 		Etcd:           peers(c, spec.EtcdMember),
 		PodRanges:      c.Network.Pods,
+		ServiceRanges:  c.Network.Services,
+		DNSDomain:      c.Network.DNSDomain,
 		BuiltinNetwork: c.Network.BuiltinCNI,
 		ExternalCloud:  c.Kubernetes.ExternalCloud,
 		CertLifetime:   c.CertLifetime,
@@ -122,8 +124,13 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 		if unit := (plan.Unit{Name: u.Name, Content: u.Content, Enabled: u.Enabled}); u.Content == "" {
 			out.Machine.ImageUnits = append(out.Machine.ImageUnits, unit)
 		} else {
+			unit.Reads = plan.PathsIn(u.Content)
 			out.Units = append(out.Units, unit)
 		}
+	}
+	out.ResolveReads()
+	if out.Passwords, err = n.passwords(); err != nil {
+		return nil, err
 	}
 	secrets, err := p.secretFiles(out.Node.Identity)
 	return &Node{Plan: out, Firstboot: firstboot, Secrets: secrets}, err

@@ -61,10 +61,17 @@ func (n node) daemon(description, command string) (unit, service section) {
 	}
 	service.set("Environment", "PATH="+n.os.BinDir+":"+path)
 	if len(n.TrustedCAs) > 0 {
-		// Go reads these beside the system's bundle, so nothing has to wait for trustUnit.
-		service.set("Environment", "SSL_CERT_DIR="+trustedCAsDir+":/etc/ssl/certs:/etc/pki/tls/certs")
+		service.set("Environment", "SSL_CERT_DIR="+strings.Join(n.certDirs(), ":"))
 	}
 	return unit, service
+}
+
+// certDirs are read by Go programs beside the system's bundle, so nothing has to wait for trustUnit.
+func (n node) certDirs() []string {
+	if len(n.TrustedCAs) == 0 {
+		return nil
+	}
+	return []string{trustedCAsDir, "/etc/ssl/certs", "/etc/pki/tls/certs"}
 }
 
 func (n node) firstbootUnit() plan.Unit {
@@ -86,7 +93,7 @@ func (n node) balancerUnit() plan.Unit {
 	unit, service := n.daemon("Rekindle: balance calls over the API servers", n.program("firstboot")+" balancer")
 	service.set("UnsetEnvironment", proxyVariables)
 	service.set("OOMScoreAdjust", "-999")
-	return plan.Unit{Name: plan.BalancerUnit, Content: unitText(unit, service)}
+	return plan.Unit{Name: plan.BalancerUnit, Content: unitText(unit, service), Reads: n.certDirs()}
 }
 
 func (n node) containerdUnit() plan.Unit {
@@ -102,14 +109,21 @@ func (n node) containerdUnit() plan.Unit {
 	service.set("TasksMax", "infinity")
 	service.set("LimitNPROC", "infinity")
 	service.set("OOMScoreAdjust", "-999")
-	return plan.Unit{Name: plan.ContainerdUnit, Content: unitText(unit, service)}
+	reads := append(n.certDirs(), n.program("containerd"), containerdConfigPath, proxyEnvPath)
+	return plan.Unit{Name: plan.ContainerdUnit, Content: unitText(unit, service), Reads: reads}
 }
 
 func (n node) componentUnit(c component) plan.Unit {
-	unit, service := n.daemon(c.description, commandLine(n.program(c.program), c.command(n)))
+	command := c.command(n)
+	reads := append(n.certDirs(), n.program(c.program))
+	for _, f := range command {
+		reads = append(reads, plan.PathsIn(f.value)...)
+	}
+	unit, service := n.daemon(c.description, commandLine(n.program(c.program), command))
 	service.set("UnsetEnvironment", proxyVariables)
 	if c.dataDir != "" {
 		unit.set("RequiresMountsFor", c.dataDir)
+		reads = append(reads, c.dataDir)
 	}
 	n.needDisks(&unit, c.unit)
 	if c.envFile != "" {
@@ -129,7 +143,7 @@ func (n node) componentUnit(c component) plan.Unit {
 		// The kubelet complains every few seconds if the folder is missing.
 		service.set("ConfigurationDirectory", staticPodDir)
 	}
-	return plan.Unit{Name: c.unit, Content: unitText(unit, service)}
+	return plan.Unit{Name: c.unit, Content: unitText(unit, service), Reads: reads}
 }
 
 // needDisks keeps systemd from starting a unit again on the root disk, once firstboot's mount is gone.

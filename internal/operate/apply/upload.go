@@ -59,7 +59,7 @@ func addedDownloads(from, to *plan.Plan) []download {
 	var added []download
 	for _, a := range to.Artifacts {
 		if a.SHA256 != "" && !slices.ContainsFunc(from.Artifacts, func(had plan.Artifact) bool { return had.URL == a.URL }) {
-			added = append(added, download{a.Name + " " + a.Version().String(), a.SHA256})
+			added = append(added, download{a.Name + " " + a.Version.String(), a.SHA256})
 		}
 	}
 	for _, image := range to.Images {

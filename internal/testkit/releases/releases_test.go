@@ -103,6 +103,10 @@ func TestPlans(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			if p.Format != plan.Format || p.Versions().Kubelet.IsZero() || p.Cluster.DNSDomain != "cluster.local" {
+				t.Errorf("the plan of %s was not migrated: %+v", node.Name, p.Cluster)
+			}
+			p.Format = 1
 			whole(t, envelope.Body, p)
 		}
 	})

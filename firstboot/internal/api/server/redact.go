@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"io"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,22 +15,11 @@ import (
 // shortestPassword keeps a password such as "a" from making the whole log unreadable.
 const shortestPassword = 4
 
-var tomlPassword = regexp.MustCompile(`(?m)^\s*password = ('.*'|".*")$`)
-
 // passwordsOf returns the passwords of the registries and the proxy, in the forms in which a
 // program might log them, longest first. Only the node is sure to know them.
 func passwordsOf(p *plan.Plan) []string {
-	var plain, forms []string
-	for _, file := range p.Files {
-		for _, match := range tomlPassword.FindAllSubmatch(file.Content, -1) {
-			quoted := string(match[1])
-			password, err := strconv.Unquote(quoted)
-			if err != nil {
-				password = quoted[1 : len(quoted)-1]
-			}
-			plain = append(plain, password)
-		}
-	}
+	plain := slices.Clone(p.Passwords)
+	var forms []string
 	for _, text := range []string{p.Sources.URL, p.Sources.Proxy.HTTP, p.Sources.Proxy.HTTPS} {
 		if parsed, err := url.Parse(text); err == nil {
 			if password, _ := parsed.User.Password(); password != "" {

@@ -9,8 +9,8 @@ import (
 
 func TestLogsLoseThePlansPasswords(t *testing.T) {
 	p := &plan.Plan{
-		Files:   []plan.File{{Content: plan.Content("[auth]\npassword = 'correct horse'\n[other]\n  password = \"it's \\\"me\\\"\"\n")}},
-		Sources: plan.Sources{Proxy: plan.Proxy{HTTPS: "http://me:p%40ssword@proxy:3128"}},
+		Passwords: []string{"correct horse", `it's "me"`},
+		Sources:   plan.Sources{Proxy: plan.Proxy{HTTPS: "http://me:p%40ssword@proxy:3128"}},
 	}
 	var got strings.Builder
 	w := newRedactor(&got, p)

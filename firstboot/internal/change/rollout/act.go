@@ -107,7 +107,7 @@ func (t *term) safeguard(ctx context.Context, o Observation) (nodeapi.Safeguard,
 // The holder is named after that node, so that another conductor can go on holding it.
 func (t *term) holdCoreTurn(ctx context.Context, o Observation, r Record) error {
 	turnOf := func(name string) store.Lock {
-		return store.Lock{Etcd: t.Store.Etcd, Key: store.RestartKey, Holder: "the rollout, for " + name, TTL: coreTurnTTL}
+		return store.Lock{Etcd: t.Store.Etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Rollout, Node: name}, TTL: coreTurnTTL}
 	}
 	holder := ""
 	for _, turn := range r.Turns {

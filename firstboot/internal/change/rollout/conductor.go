@@ -59,7 +59,7 @@ type Conductor struct {
 
 // Run stands for election, and conducts while it is elected, until ctx is done.
 func (c *Conductor) Run(ctx context.Context) {
-	election := store.Lock{Etcd: c.Store.Etcd, Key: keyConductor, Holder: c.Self, TTL: conductorTTL}
+	election := store.Lock{Etcd: c.Store.Etcd, Key: keyConductor, Holder: store.Holder{Job: store.Conducting, Node: c.Self}, TTL: conductorTTL}
 	var wg sync.WaitGroup
 	resign := context.CancelFunc(nil)
 	for again := true; again; again = live.Pause(ctx, conductorTTL/4, nil) {

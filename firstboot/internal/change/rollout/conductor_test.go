@@ -216,7 +216,7 @@ func (m *machine) Offer(_ context.Context, sealed []byte) (err error) {
 }
 
 func (m *machine) Try(ctx context.Context, turn nodeapi.Try) error {
-	other := store.Lock{Etcd: m.store.Etcd, Key: store.RestartKey, Holder: "a renewal", TTL: time.Minute}
+	other := store.Lock{Etcd: m.store.Etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Renewal, Node: "cp-9"}, TTL: time.Minute}
 	if isCore(pki.Identity{Roles: rolesOf(m.name)}) && other.Take(ctx) == nil {
 		m.t.Errorf("a renewal could restart a control plane during the trial of %s", m.name)
 	}

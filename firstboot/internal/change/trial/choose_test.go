@@ -2,7 +2,6 @@ package trial
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -16,7 +15,7 @@ import (
 func choosePlan(serial, minor int, edits ...func(*plan.Plan)) *plan.Opened {
 	p := &plan.Plan{
 		Node:      plan.Record{Identity: pki.Identity{Name: "w-1", Generation: 1, Roles: []pki.Role{pki.Worker}}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.21")}},
-		Artifacts: []plan.Artifact{{Name: "kubelet", URL: fmt.Sprintf("https://example.com/v1.%d.0/kubelet", minor)}},
+		Artifacts: []plan.Artifact{{Name: "kubelet", Version: plan.Version{Major: 1, Minor: minor}}},
 	}
 	for _, edit := range edits {
 		edit(p)

@@ -105,7 +105,7 @@ func (b *box) seal(d draft) []byte {
 		Format: d.format, Host: plan.Host{BinDir: b.bin("")}, Sources: plan.Sources{Offline: true},
 		Node:  plan.Record{Identity: pki.Identity{Name: d.node, Generation: 1}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.21")}},
 		Files: []plan.File{{Path: kubeletConfig, Content: plan.Content(d.config)}},
-		Units: []plan.Unit{{Name: plan.KubeletUnit, Content: b.bin("kubelet") + " " + kubeletConfig}, {Name: plan.ContainerdUnit, Content: "containerd"}, {Name: plan.FirstbootUnit}},
+		Units: []plan.Unit{{Name: plan.KubeletUnit, Reads: []string{b.bin("kubelet"), kubeletConfig}}, {Name: plan.ContainerdUnit, Content: "containerd"}, {Name: plan.FirstbootUnit}},
 		Artifacts: []plan.Artifact{{
 			Name: "kubelet", URL: "https://example.com/v" + d.kubelet + "/kubelet", SHA256: digestOf(d.kubelet), Install: []plan.Install{{Path: b.bin("kubelet")}},
 		}},
@@ -115,7 +115,9 @@ func (b *box) seal(d draft) []byte {
 		p.Units = append(p.Units, plan.Unit{Name: "extra.timer", Content: "extra", Enabled: true})
 		p.Host.Sysctls = map[string]string{"vm.swappiness": "1"}
 	}
-	return sure(plan.Seal(b.root, p, d.serial, digestOf(d.firstboot)))
+	sure(0, p.Artifacts[0].Version.UnmarshalText([]byte(d.kubelet)))
+	envelope := plan.Envelope{Format: d.format, Serial: d.serial, Firstboot: digestOf(d.firstboot), Body: sure(json.Marshal(p))}
+	return sure(json.Marshal(sure(plan.Sign(b.root, envelope))))
 }
 
 func (b *box) holders() []artifacts.Holder {

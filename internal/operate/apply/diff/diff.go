@@ -126,7 +126,7 @@ func programs(p *plan.Plan, firstboot string) parts {
 		for _, install := range a.Install {
 			lines = append(lines, "installs "+install.Path)
 		}
-		all[a.Name] = part{label: a.Version().String(), text: strings.Join(lines, "\n"), brief: true}
+		all[a.Name] = part{label: a.Version.String(), text: strings.Join(lines, "\n"), brief: true}
 	}
 	return all
 }

@@ -16,7 +16,7 @@ import (
 // plan's JSON, so that a new field cannot be missing from a diff.
 func settings(p *plan.Plan) (parts, error) {
 	rest := *p
-	rest.SignedRecord = plan.Signed[plan.Record]{}
+	rest.SignedRecord, rest.Passwords = plan.Signed[plan.Record]{}, nil
 	rest.Artifacts, rest.Files, rest.Units, rest.Manifests, rest.Certificates = nil, nil, nil, nil, nil
 	rest.Machine.Butane, rest.Machine.CloudConfig = nil, nil
 	// A proxy's user name may be the secret, and the certificates are among the files too.
