@@ -48,9 +48,10 @@ linters:
             - github.com/rekindle-k8s/rekindle/internal/durable
             - github.com/rekindle-k8s/rekindle/internal/nodeapi
             - github.com/rekindle-k8s/rekindle/internal/plan
+            - github.com/rekindle-k8s/rekindle/internal/quorum
             - github.com/rekindle-k8s/rekindle/pki
           deny:
-            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, internal/drain, internal/durable, internal/plan and internal/nodeapi"}
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, and internal's drain, durable, nodeapi, plan and quorum"}
         pki:
           list-mode: lax
           files: ["${base-path}/pki/**", "!$test"]

@@ -102,8 +102,8 @@ func (c *Client) Remove(ctx context.Context, removal Removal) error {
 	return err
 }
 
-// Reset makes the node move its etcd data aside, forget the cluster and enrol again. It checks
-// nothing: whether the others keep quorum is the caller's concern.
+// Reset makes the node move its etcd data aside, forget the cluster and enrol again. A member
+// that has quorum refuses, with CodeRefused, to break it.
 func (c *Client) Reset(ctx context.Context) (Aside, error) {
 	aside, _, err := call[Aside](ctx, c, RouteReset, struct{}{})
 	return aside, err

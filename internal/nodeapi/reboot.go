@@ -13,13 +13,15 @@ const RouteReboot Route = "POST /v1/reboot"
 // the boot that was to end. The node lifts that cordon itself, once it is Ready in another boot.
 const RebootAnnotation = plan.Annotation + "cordoned-in-boot"
 
-// Reboot asks a node to reboot. Draining it and minding quorum are the caller's concern. An etcd or
-// control-plane node answers CodeNotYet while another has its turn to restart.
+// Reboot asks a node to reboot. Draining it is the caller's concern. An etcd or control-plane node
+// answers CodeNotYet while another is restarting, or while etcd cannot do without it.
 type Reboot struct {
 	// BootID is the boot to end. In any other the node does nothing, so the call can be repeated.
 	BootID string `json:"bootID"`
 	// NetbootFrom asks UEFI firmware to netboot once, by a link with one of these MAC addresses.
 	NetbootFrom []string `json:"netbootFrom,omitempty"`
+	// LosesEtcd is true if the machine will come back without its etcd data.
+	LosesEtcd bool `json:"losesEtcd,omitempty"`
 }
 
 // Rebooting is the answer.

@@ -30,6 +30,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -196,6 +197,9 @@ func (a *agent) removed() bool {
 
 func (a *agent) reset(ctx context.Context) (aside nodeapi.Aside, err error) {
 	if a.member != nil {
+		if err := a.member.Spare(ctx, quorum.Reset); err != nil {
+			return aside, nodeapi.Errorf(nodeapi.CodeRefused, "%v", err)
+		}
 		if aside, err = a.member.Reset(ctx); err != nil {
 			return aside, err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -27,6 +28,15 @@ const rebootTurn = 10 * time.Second
 func (a *agent) reboot(ctx context.Context, request nodeapi.Reboot) (answer nodeapi.Rebooting, err error) {
 	if current, err := host.BootID(); err != nil || current != request.BootID || a.units.ShuttingDown(ctx) {
 		return answer, err
+	}
+	if a.member != nil {
+		absence := quorum.Restart
+		if request.LosesEtcd {
+			absence = quorum.Reimage
+		}
+		if err := a.member.Spare(ctx, absence); err != nil {
+			return answer, nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
+		}
 	}
 	// Any other failure must not keep a broken node from the reboot that may mend it.
 	if taken, ok := errors.AsType[*store.TakenError](a.takeRebootTurn(ctx)); ok {

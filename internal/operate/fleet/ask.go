@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -155,4 +156,28 @@ func DescribeOffset(offset time.Duration) string {
 		return size.String() + " behind"
 	}
 	return size.String() + " ahead of"
+}
+
+// Serves reports whether the node has a ready API server.
+func (a Answer) Serves() bool { return a.Done(nodeapi.StepAPIServer) && !a.Removed() }
+
+// Spare decides, by these answers, whether the cluster can do without a node. See quorum.Spare.
+func (as Answers) Spare(node Node, absence quorum.Absence) (cost string, err error) {
+	seen := func(a Answer) quorum.Node {
+		stays := !a.Node.Removed && !a.Node.Undeclared
+		return quorum.Node{Peer: a.Node.Peer(), Etcd: a.Etcd(), ControlPlane: a.Node.Has(pki.ControlPlane) && stays, Serving: a.Serves()}
+	}
+	target := as.Of(node)
+	if !target.Answered() {
+		return "", Explain(node, target.Err)
+	}
+	var others []quorum.Node
+	for _, a := range as.Where(func(a Answer) bool { return a.Node.Name != node.Name }) {
+		others = append(others, seen(a))
+	}
+	cost, refusal := quorum.Spare(seen(target), others, absence)
+	if refusal != nil {
+		return "", refusal
+	}
+	return cost, nil
 }

@@ -46,7 +46,7 @@ func among(nodes []fleet.Node, node fleet.Node) bool {
 
 // drainOf uses another node's API server if there is one. It reports false if none is ready.
 func (o *Operator) drainOf(node fleet.Node, answers fleet.Answers) (drain.Node, bool, error) {
-	planes := answers.Where(servesAPI).Nodes()
+	planes := answers.Where(fleet.Answer.Serves).Nodes()
 	if len(planes) == 0 {
 		return drain.Node{}, false, nil
 	}
@@ -73,7 +73,7 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 		if holdsData(now) && r.losesEtcd(now) && hasEtcdDisk(r.install) {
 			o.say("%s does not use the etcdDisk that is now declared, so its etcd data is not kept.", r.node)
 		}
-		cost, err := spare(now, answers, r.losesEtcd(now))
+		cost, err := answers.Spare(r.node, r.absence(now))
 		if err != nil {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
@@ -106,7 +106,7 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 // noRollout keeps a reboot out of a node's trial of a plan, which it would fail. A control plane
 // without etcd quorum cannot say, but neither can it give a node its turn.
 func (o *Operator) noRollout(ctx context.Context, answers fleet.Answers) error {
-	planes := answers.Where(func(a fleet.Answer) bool { return servesAPI(a) && a.Done(nodeapi.StepEtcd) })
+	planes := answers.Where(func(a fleet.Answer) bool { return a.Serves() && a.Done(nodeapi.StepEtcd) })
 	if len(planes) == 0 {
 		return nil
 	}

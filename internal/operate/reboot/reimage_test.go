@@ -99,8 +99,8 @@ func TestWhatAReimageRefuses(t *testing.T) {
 			nodes: []string{"cp-1"}, etcdDisk: true, refusal: "last node known to hold",
 			arrange: func(b *bench) { b.Machine("cp-1").Status.EtcdDisk.Serial = "OLD" },
 		},
-		"one of two, who cannot rejoin": {nodes: []string{"cp-1", "cp-2"}, refusal: "no quorum that cp-1 could join"},
-		"the second of three":           {nodes: three, arrange: func(b *bench) { b.Machine("cp-3").PowerOff() }, refusal: "no quorum"},
+		"one of two, who cannot rejoin": {nodes: []string{"cp-1", "cp-2"}, refusal: "would break quorum"},
+		"the second of three":           {nodes: three, arrange: func(b *bench) { b.Machine("cp-3").PowerOff() }, refusal: "would break quorum"},
 		"not a blank one":               {nodes: []string{"cp-1"}, arrange: func(b *bench) { b.Machine("cp-1").Wipe() }},
 		"one that cannot say what it holds": {
 			nodes: []string{"cp-1"}, refusal: "does not know yet", arrange: func(b *bench) {

@@ -12,14 +12,16 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 const (
 	poll = 250 * time.Millisecond
 	// explainEvery is how often a wait that lasts is shown with its error and remedy.
 	explainEvery = 30 * time.Second
-	// orderTimeout covers the node's own call to etcd.
-	orderTimeout = 2 * fleet.CallTimeout
+	// orderTimeout covers the node's own calls to etcd and to the other members.
+	orderTimeout = 3 * fleet.CallTimeout
 )
 
 // restart is one node's way down and up again.
@@ -45,6 +47,13 @@ func (r *restart) String() string { return r.node.Name }
 // losesEtcd goes by the node's own word, since an etcdDisk may have been declared after its install.
 func (r *restart) losesEtcd(now fleet.Answer) bool {
 	return r.install != nil && (!hasEtcdDisk(r.install) || r.install.EtcdDisk != now.Status.EtcdDisk)
+}
+
+func (r *restart) absence(now fleet.Answer) quorum.Absence {
+	if r.node.Has(pki.Etcd) && r.losesEtcd(now) {
+		return quorum.Reimage
+	}
+	return quorum.Restart
 }
 
 func hasEtcdDisk(install *netboot.Install) bool { return install.EtcdDisk != plan.DiskSelector{} }
@@ -93,8 +102,7 @@ func (r *restart) await(ctx context.Context, step func(context.Context) (nodeapi
 
 // spared waits out a passing fault, such as the election that the node before has caused.
 func (r *restart) spared(answers fleet.Answers) nodeapi.Wait {
-	now := answers.Of(r.node)
-	if _, err := spare(now, answers, r.losesEtcd(now)); err != nil {
+	if _, err := answers.Spare(r.node, r.absence(answers.Of(r.node))); err != nil {
 		return nodeapi.Wait{For: "the cluster to be able to spare it", Error: err.Error()}
 	}
 	return nodeapi.Wait{}
@@ -142,7 +150,7 @@ func (r *restart) goDown(ctx context.Context) (nodeapi.Wait, error) {
 	if wait := r.spared(answers); wait.For != "" {
 		return wait, nil
 	}
-	request := nodeapi.Reboot{BootID: r.before.Status.BootID}
+	request := nodeapi.Reboot{BootID: r.before.Status.BootID, LosesEtcd: r.losesEtcd(now)}
 	if r.install != nil {
 		request.NetbootFrom = r.install.MACs
 		if !r.armed {

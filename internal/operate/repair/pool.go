@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/internal/drain"
-	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -26,7 +25,7 @@ func (o *Operator) prepareDismissal(ctx context.Context, name string, clones []f
 	answers := o.Fleet.Survey(ctx, slices.Concat(o.Fleet.With(pki.ControlPlane), clones))
 	d := &dismissal{
 		Operator: o, name: name,
-		planes: answers.Where(func(a fleet.Answer) bool { return a.Done(nodeapi.StepAPIServer) && !a.Removed() && a.Node.Pool == "" }),
+		planes: answers.Where(func(a fleet.Answer) bool { return a.Serves() && a.Node.Pool == "" }),
 		clones: answers.Where(func(a fleet.Answer) bool { return a.Node.Pool != "" }),
 	}
 	if len(d.planes) == 0 {

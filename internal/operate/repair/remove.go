@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -131,7 +132,7 @@ func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*remova
 	if r.voters = r.others.Voters(); len(r.voters) == 0 {
 		return nil, fmt.Errorf("cannot remove %s: no other etcd node has quorum; `rekindle status` says why, and `rekindle recover` brings back a quorum that is lost for good", node)
 	}
-	planes := r.others.Where(func(a fleet.Answer) bool { return a.Done(nodeapi.StepAPIServer) && !a.Removed() })
+	planes := r.others.Where(fleet.Answer.Serves)
 	if len(planes) == 0 {
 		return nil, fmt.Errorf("cannot remove %s: no other control-plane node has a ready API server; `rekindle status` says why", node)
 	}
@@ -171,7 +172,7 @@ func (r *removal) ask(ctx context.Context) error {
 		r.say("No controller will bring back %s.", fleet.Names(bare))
 	}
 	if node.Has(pki.Etcd) {
-		left := slices.DeleteFunc(voting(r.voters[0].Etcd().Members), func(m nodeapi.Member) bool { return m.Name == node.Name })
+		left := slices.DeleteFunc(quorum.Voters(r.voters[0].Etcd()), func(m plan.Peer) bool { return m.Name == node.Name })
 		r.say("etcd's voters will be %s; %d of them can then fail.", fleet.Names(left), (len(left)-1)/2)
 	}
 	return r.Confirm("Remove " + node.Name + "?")
@@ -211,8 +212,4 @@ func (r *removal) giveUp(ctx context.Context, cause error) error {
 		return errors.Join(cause, fmt.Errorf("%w; run `kubectl uncordon %s`", err, r.node.Name))
 	}
 	return fmt.Errorf("%w; %s stays in the cluster", cause, r.node.Name)
-}
-
-func voting(members []nodeapi.Member) []nodeapi.Member {
-	return slices.DeleteFunc(slices.Clone(members), func(m nodeapi.Member) bool { return m.Learner })
 }

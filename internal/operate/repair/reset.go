@@ -3,11 +3,11 @@ package repair
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -31,7 +31,7 @@ func (o *Operator) Reset(ctx context.Context, node fleet.Node) (nodeapi.Aside, e
 		return nodeapi.Aside{}, err
 	}
 
-	// The node checks nothing itself, and the question may have stood for long.
+	// The question may have stood for long, and the node checks only while its own member has quorum.
 	if err := mayReset(node, o.Fleet.Survey(ctx, answers.Where(fleet.Answer.Answered).Nodes())); err != nil {
 		return nodeapi.Aside{}, err
 	}
@@ -52,27 +52,14 @@ func mayReset(node fleet.Node, answers fleet.Answers) error {
 		return fmt.Errorf("%s was removed, and a reset does not undo that; reimage it", node)
 	case target.Removed():
 		return fmt.Errorf("%s was removed, and a reset does not undo that; run `rekindle generate` and reimage it", node)
-	case !target.Status.Has(pki.Etcd), state.Holds == nodeapi.HoldsNothing, state.Holds == nodeapi.HoldsForeignData:
+	case !target.Status.Has(pki.Etcd):
 		return nil
 	case state.Holds == "":
 		return fmt.Errorf("%s does not know yet what etcd data it holds: it is %s", node, target.Wait())
 	}
 
-	others := answers.Where(func(a fleet.Answer) bool { return a.Node.Name != node.Name })
-	if !slices.ContainsFunc(others, holdsData) {
-		return fmt.Errorf("%s is the last node known to hold the cluster's data; `rekindle recover --from %[1]s` keeps that data, and `rekindle recover --empty` starts afresh", node)
-	}
-	voters := others.Voters()
-	if len(voters) == 0 || voters[0].Etcd().Epoch < state.Epoch {
-		return fmt.Errorf("the other etcd nodes have no quorum that %s could join after a reset; bring them back first, or see `rekindle recover`", node)
-	}
-	// Its entry counts towards the majority until the others have agreed to drop it.
-	members := voting(voters[0].Etcd().Members)
-	counted := slices.ContainsFunc(members, func(m nodeapi.Member) bool { return m.Address == node.Address })
-	if needed := len(members)/2 + 1; counted && len(voters) < needed {
-		return fmt.Errorf("resetting %s would break quorum: etcd needs %d of its %d voters, and only %s would be left; bring the others back or add a node first, or see `rekindle recover`", node, needed, len(members), fleet.Names(voters))
-	}
-	return nil
+	_, err := answers.Spare(node, quorum.Reset)
+	return err
 }
 
 func holdsData(a fleet.Answer) bool { return a.Etcd().Holds == nodeapi.HoldsData }

@@ -1,12 +1,13 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 )
 
 // notes finds what no single node can see.
@@ -32,25 +33,19 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 	return append(notes, poolNotes(f)...)
 }
 
-// lostQuorum advises a recovery only when waiting cannot help: so many voters are known to be
-// blank that the rest, even if all came back, would be no majority.
+// lostQuorum advises a recovery only when waiting cannot help.
 func lostQuorum(answers fleet.Answers) (string, bool) {
-	survivors := answers.Where(func(a fleet.Answer) bool {
-		return a.Etcd().Holds == nodeapi.HoldsData && a.Etcd().HadQuorum && !a.Etcd().Learner
-	})
-	if len(survivors) == 0 || len(answers.Voters()) > 0 {
+	var states []nodeapi.EtcdState
+	for _, a := range answers.Where(func(a fleet.Answer) bool { return a.Etcd().Holds != "" }) {
+		states = append(states, a.Etcd())
+	}
+	survivor, _ := quorum.Survivor(states)
+	wiped, lost := quorum.Lost(survivor, states)
+	if !lost || !quorum.Recoverable(survivor) || len(answers.Voters()) > 0 {
 		return "", false
 	}
-	best := slices.MaxFunc(survivors, func(a, b fleet.Answer) int {
-		return cmp.Or(cmp.Compare(a.Etcd().Epoch, b.Etcd().Epoch), cmp.Compare(a.Etcd().Revision, b.Etcd().Revision))
+	gone := answers.Where(func(a fleet.Answer) bool {
+		return slices.ContainsFunc(wiped, func(voter plan.Peer) bool { return voter.Address == a.Node.Address })
 	})
-	voters := slices.DeleteFunc(slices.Clone(best.Etcd().Members), func(m nodeapi.Member) bool { return m.Learner })
-	wiped := answers.Where(func(a fleet.Answer) bool {
-		return a.Etcd().Holds == nodeapi.HoldsNothing &&
-			slices.ContainsFunc(voters, func(m nodeapi.Member) bool { return m.Address == a.Node.Address })
-	})
-	if len(wiped) == 0 || len(voters)-len(wiped) > len(voters)/2 {
-		return "", false
-	}
-	return fmt.Sprintf("etcd cannot regain quorum, since the data on %s is gone; %s holds the newest that is left: run `rekindle recover --from %[2]s`", fleet.Names(wiped), best), true
+	return fmt.Sprintf("etcd cannot regain quorum, since the data on %s is gone; %s holds the newest that is left: run `rekindle recover --from %[2]s`", fleet.Names(gone), survivor.Name), true
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 )
 
 const (
@@ -264,31 +265,8 @@ func (o Observation) unready(n Node, p nodeapi.Progress) (wait nodeapi.Wait, hol
 
 // obstacle says why the cluster cannot spare a node now, or cannot have it on its new release.
 func (o Observation) obstacle(n Node) nodeapi.Wait {
-	const remedy = "bring them back, reimage them, or `rekindle remove` them"
-	change := n.plans().Offer.Change
-	if voters := o.voters(); change.Restarts(plan.EtcdUnit) && n.done(nodeapi.StepEtcd) {
-		var down []string
-		for _, voter := range voters {
-			if other, _ := o.node(func(n Node) bool { return n.Peer.Address == voter.Address }); !other.done(nodeapi.StepEtcd) {
-				down = append(down, voter.Name+other.doubt())
-			}
-		}
-		// With one or two members, quorum cannot remain, and it is enough that none is down already.
-		if len(down) > 0 && len(voters)-len(down)-1 <= len(voters)/2 {
-			return nodeapi.Wait{For: "etcd to keep quorum while " + n.Peer.Name + " restarts", Error: "these members are down: " + strings.Join(down, ", "), Remedy: remedy}
-		}
-	}
-	if (change.Restarts(plan.APIServerUnit) || change.Restarts(plan.EtcdUnit)) && n.done(nodeapi.StepAPIServer) {
-		var down []string
-		others := slices.DeleteFunc(slices.Clone(o.Nodes), func(other Node) bool { return other.tier() != 0 || other.Peer.Name == n.Peer.Name })
-		for _, other := range others {
-			if !other.done(nodeapi.StepAPIServer) {
-				down = append(down, other.Peer.Name+other.doubt())
-			}
-		}
-		if len(down) > 0 && len(down) == len(others) {
-			return nodeapi.Wait{For: "another API server to be ready while " + n.Peer.Name + " restarts", Error: "these are not: " + strings.Join(down, ", "), Remedy: remedy}
-		}
+	if refusal := o.spare(n); refusal != nil {
+		return nodeapi.Wait{For: refusal.Lacks, Error: refusal.Cause, Remedy: refusal.Remedy}
 	}
 	target, _ := o.target(n)
 	if old, found := o.node(func(other Node) bool {
@@ -300,6 +278,24 @@ func (o Observation) obstacle(n Node) nodeapi.Wait {
 		}
 	}
 	return nodeapi.Wait{}
+}
+
+// spare asks whether the cluster can do without what a node's change restarts.
+func (o Observation) spare(n Node) *quorum.Refusal {
+	absence := quorum.APIRestart
+	if change := n.plans().Offer.Change; change.Restarts(plan.EtcdUnit) {
+		absence = quorum.Restart
+	} else if !change.Restarts(plan.APIServerUnit) {
+		return nil
+	}
+	var others []quorum.Node
+	for _, other := range o.Nodes {
+		if isCore(other.Owner) && other.Peer.Name != n.Peer.Name {
+			others = append(others, other.forQuorum())
+		}
+	}
+	_, refusal := quorum.Spare(n.forQuorum(), others, absence)
+	return refusal
 }
 
 // lastMember reports whether a node's turn would put all of etcd on a new minor release.

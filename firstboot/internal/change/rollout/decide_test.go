@@ -72,6 +72,17 @@ func newScene(names string) *scene {
 		s.Nodes = append(s.Nodes, n)
 		s.Committed[owner], s.Published[owner] = Entry{Ref: ref(owner, 1), Versions: runs}, Entry{Ref: ref(owner, 2), Versions: runs}
 	}
+	var members []nodeapi.Member
+	for _, n := range s.Nodes {
+		if n.Owner.Has(pki.Etcd) {
+			members = append(members, nodeapi.Member{Peer: n.Peer})
+		}
+	}
+	for _, m := range members {
+		s.each(m.Name, func(n *Node) {
+			n.Status.Etcd = &nodeapi.EtcdState{Holds: nodeapi.HoldsData, Running: true, Quorum: true, Members: members}
+		})
+	}
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -44,6 +45,16 @@ func (n Node) done(name nodeapi.StepName) bool {
 }
 
 func (n Node) canSave() bool { return n.Owner.Has(pki.Etcd) && n.done(nodeapi.StepEtcd) }
+
+func (n Node) forQuorum() quorum.Node {
+	seen := quorum.Node{Peer: n.Peer, ControlPlane: n.Owner.Has(pki.ControlPlane), Serving: n.done(nodeapi.StepAPIServer)}
+	if n.Status != nil && n.Status.Etcd != nil {
+		// A status has the member's state as last seen, which is stale while its step fails early.
+		seen.Etcd = *n.Status.Etcd
+		seen.Etcd.Quorum = seen.Etcd.Quorum && n.done(nodeapi.StepEtcd)
+	}
+	return seen
+}
 
 // sound reports whether its plan works. The steps left out also depend on what the user runs in the cluster.
 func (n Node) sound() bool {
@@ -87,7 +98,7 @@ func (o Observation) voters() []plan.Peer {
 	var declared []plan.Peer
 	for _, n := range o.Nodes {
 		if n.Status != nil && n.Status.Etcd != nil && n.Status.Etcd.Quorum {
-			return nodeapi.PeersOf(slices.DeleteFunc(slices.Clone(n.Status.Etcd.Members), func(m nodeapi.Member) bool { return m.Learner }))
+			return quorum.Voters(*n.Status.Etcd)
 		}
 		if n.Owner.Has(pki.Etcd) {
 			declared = append(declared, n.Peer)

@@ -2,7 +2,6 @@ package member
 
 import (
 	"errors"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
-	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 func withWAL(dir, nonce string) error {
@@ -79,30 +77,6 @@ func TestDamageIsToldFromOtherFaults(t *testing.T) {
 	} {
 		if isDamage(text) != want {
 			t.Errorf("%q: damage is %t", text, !want)
-		}
-	}
-}
-
-func TestARemovalNeedsAHealthyMajorityOfTheRest(t *testing.T) {
-	for name, row := range map[string]struct {
-		// Each letter is a member, healthy or dead. The first one leaves.
-		members string
-		allowed bool
-	}{
-		"one of three":                 {"hhh", true},
-		"the dead one of three":        {"dhh", true},
-		"a live one beside a dead one": {"hhd", false},
-		"one of two":                   {"hh", true},
-		"one of five beside two dead":  {"hhhdd", false},
-	} {
-		var members []nodeapi.Member
-		var answers []membership.Answer
-		for i, health := range row.members {
-			members = append(members, nodeapi.Member{ID: uint64(i + 1), Peer: plan.Peer{Address: netip.IPv6Loopback()}})
-			answers = append(answers, membership.Answer{State: nodeapi.EtcdState{MemberID: uint64(i + 1), Quorum: health == 'h'}})
-		}
-		if err := quorumWithout(members[0], members, answers); (err == nil) != row.allowed {
-			t.Errorf("%s: %v", name, err)
 		}
 	}
 }

@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 )
 
 // removeTimeout covers etcd's demand that members have been connected for five seconds, and an election.
@@ -42,8 +41,10 @@ func (m *Member) Remove(ctx context.Context, removal nodeapi.Removal) error {
 	// A member of that name may be the next generation, when a removal is repeated late.
 	isMember := i >= 0 && (!enrolled || tombstone.Covers(entry.Record.Identity))
 	if isMember {
-		if err := quorumWithout(state.Members[i], state.Members, m.world.Ask(ctx, nodeapi.PeersOf(state.Members))); err != nil {
-			return err
+		leaving := state.Members[i].Peer
+		others := slices.DeleteFunc(m.ask(ctx, state), func(n quorum.Node) bool { return n.Address == leaving.Address })
+		if _, refusal := quorum.Spare(quorum.Node{Peer: leaving}, append(others, quorum.Node{Peer: state.Peer, Etcd: state}), quorum.Removal); refusal != nil {
+			return nodeapi.Errorf(nodeapi.CodeRefused, "%v", refusal)
 		}
 	}
 	if removal.DryRun {
@@ -73,24 +74,4 @@ func (m *Member) removeMember(ctx context.Context, member nodeapi.Member) error 
 			return fmt.Errorf("removing %s from etcd: %w", member.Peer, err)
 		}
 	}
-}
-
-// quorumWithout refuses unless a majority of the remaining voters is healthy.
-func quorumWithout(leaving nodeapi.Member, members []nodeapi.Member, answers []membership.Answer) error {
-	var voters int
-	var unhealthy []string
-	for _, member := range members {
-		if member.Learner || member.ID == leaving.ID {
-			continue
-		}
-		voters++
-		if !slices.ContainsFunc(answers, func(a membership.Answer) bool { return a.State.Quorum && a.State.MemberID == member.ID }) {
-			unhealthy = append(unhealthy, member.String())
-		}
-	}
-	if healthy := voters - len(unhealthy); healthy <= voters/2 && !leaving.Learner {
-		return nodeapi.Errorf(nodeapi.CodeRefused, "removing %s would break quorum: only %d of the %d other voters are healthy; first repair or remove %s",
-			leaving.Peer, healthy, voters, strings.Join(unhealthy, ", "))
-	}
-	return nil
 }

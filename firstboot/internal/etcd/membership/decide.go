@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 )
 
 // LearnerPatience is how long another node's learner may be silent before it is removed. etcd
@@ -218,5 +219,5 @@ func startLearner(o Observation) Action {
 // unaccounted reports whether a member may have missed a change of the list, and did not say how
 // it is. With two voters, no change passes without both.
 func (o Observation) unaccounted(own nodeapi.EtcdState, m nodeapi.Member) bool {
-	return o.answerOf(m.Peer).Err != nil && len(votersOf(own)) > 2
+	return o.answerOf(m.Peer).Err != nil && len(quorum.Voters(own)) > 2
 }

@@ -1,13 +1,13 @@
 package membership
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 )
 
 const startOver = "`rekindle recover --snapshot FILE` restores a snapshot, and `rekindle recover --empty` starts afresh"
@@ -84,7 +84,7 @@ func memberUnaccounted(m nodeapi.Member, err error) nodeapi.Wait {
 // addRefused names the voters that are down, since etcd adds no member while too many are.
 func addRefused(o Observation, live nodeapi.EtcdState) nodeapi.Wait {
 	var down []string
-	for _, voter := range votersOf(live) {
+	for _, voter := range quorum.Voters(live) {
 		if answer := o.answerOf(voter); answer.Err != nil || !answer.State.Running {
 			down = append(down, voter.Name)
 		}
@@ -106,7 +106,7 @@ func otherCluster(self, live nodeapi.EtcdState) nodeapi.Wait {
 
 // explainBlank names who is missing, or who holds data.
 func explainBlank(o Observation) nodeapi.Wait {
-	if holder, found := survivor(o.answered()); found {
+	if holder, found := quorum.Survivor(o.answered()); found {
 		return explainLostQuorum(o, holder)
 	}
 	for _, answer := range o.Peers {
@@ -184,27 +184,8 @@ func explainNoQuorum(o Observation) nodeapi.Wait {
 	if other, lives := Newest(o.answered()); lives && other.Epoch == o.Self.Epoch {
 		return otherCluster(o.Self, other)
 	}
-	holder, _ := survivor(append(o.answered(), o.Self))
+	holder, _ := quorum.Survivor(append(o.answered(), o.Self))
 	return explainLostQuorum(o, holder)
-}
-
-// survivor returns the best node to recover from.
-func survivor(states []nodeapi.EtcdState) (nodeapi.EtcdState, bool) {
-	states = slices.DeleteFunc(states, func(s nodeapi.EtcdState) bool { return s.Holds == nodeapi.HoldsNothing })
-	if len(states) == 0 {
-		return nodeapi.EtcdState{}, false
-	}
-	return slices.MaxFunc(states, func(a, b nodeapi.EtcdState) int {
-		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(worth(a), worth(b)), cmp.Compare(a.Revision, b.Revision), cmp.Compare(b.Name, a.Name))
-	}), true
-}
-
-// worth ranks a voter's data above what cannot be recovered from.
-func worth(s nodeapi.EtcdState) int {
-	if s.Holds == nodeapi.HoldsData && !s.Learner {
-		return 1
-	}
-	return 0
 }
 
 // explainLostQuorum goes through the voters of a holder's cluster, and says whether waiting can help.
@@ -212,21 +193,22 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 	if holder.Cluster == "" {
 		return stateLost(holder.Name)
 	}
-	voters, wiped := votersOf(holder), 0
+	var states []nodeapi.EtcdState
 	var causes, missing []string
-	for _, voter := range voters {
+	for _, voter := range quorum.Voters(holder) {
 		answer := o.answerOf(voter)
 		s := answer.State
+		if answer.Err == nil {
+			states = append(states, s)
+		}
 		switch {
 		case answer.Err != nil:
 			missing, causes = append(missing, voter.Name), append(causes, fmt.Sprintf("%s does not answer: %v", voter, answer.Err))
-		case slices.Contains(holder.Decision, nodeapi.Founder{Peer: s.Peer, Nonce: s.Nonce}) && s.Holds == nodeapi.HoldsNothing:
+		case quorum.Unstarted(s, holder):
 			causes = append(causes, s.Name+" has not started yet")
 		case s.Holds == nodeapi.HoldsData && s.Cluster == "":
-			wiped++
 			causes = append(causes, s.Name+" has lost its state file")
 		case s.Cluster != holder.Cluster:
-			wiped++
 			causes = append(causes, s.Name+" has lost its data")
 		case s.Error != "":
 			causes = append(causes, s.Name+": "+s.Error)
@@ -234,12 +216,12 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 	}
 	remedy := fmt.Sprintf("run `rekindle recover --from %s`", holder.Name)
 	verdict := fmt.Sprintf("%s is the survivor", holder.Name)
-	if worth(holder) == 0 {
+	if !quorum.Recoverable(holder) {
 		remedy, verdict = startOver, "no voter that answers holds the data"
 	}
 	wait := nodeapi.Wait{For: "etcd quorum", Error: strings.Join(causes, "; ")}
-	switch {
-	case wiped > 0 && len(voters)-wiped <= len(voters)/2:
+	switch _, lost := quorum.Lost(holder, states); {
+	case lost:
 		wait.For = "the operator: quorum is lost, and " + verdict
 		wait.Remedy = remedy
 	case missing != nil:
@@ -249,19 +231,4 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes; if it is, %s", plan.EtcdPeerPort, remedy)
 	}
 	return wait
-}
-
-func votersOf(s nodeapi.EtcdState) []plan.Peer {
-	var voters []plan.Peer
-	for _, m := range s.Members {
-		if !m.Learner {
-			voters = append(voters, m.Peer)
-		}
-	}
-	if voters == nil {
-		for _, founder := range s.Decision {
-			voters = append(voters, founder.Peer)
-		}
-	}
-	return voters
 }

@@ -1,0 +1,39 @@
+package member
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
+)
+
+// ask returns the other members of a state, and the other etcd nodes that this one has heard of.
+func (m *Member) ask(ctx context.Context, own nodeapi.EtcdState) (nodes []quorum.Node) {
+	others := slices.DeleteFunc(plan.MergePeers(nodeapi.PeersOf(own.Members), m.Asked.Get()), func(p plan.Peer) bool { return p.Address == own.Address })
+	for _, answer := range m.world.Ask(ctx, others) {
+		nodes = append(nodes, quorum.Node{Peer: answer.Peer, Etcd: answer.State})
+	}
+	return nodes
+}
+
+// Spare returns an error unless etcd can do without this member. The operator has asked the same rule
+// before, but another member may have failed since, or another operator may be at work.
+//
+// Only a member that has quorum has any to lose. Between two clusters that both have quorum, the choice
+// is the operator's.
+func (m *Member) Spare(ctx context.Context, absence quorum.Absence) error {
+	own, err := m.State(ctx)
+	if err != nil || !own.Quorum || len(own.Members) == 1 {
+		return nil
+	}
+	others := m.ask(ctx, own)
+	if slices.ContainsFunc(others, func(n quorum.Node) bool { return n.Etcd.Quorum && n.Etcd.Cluster != own.Cluster }) {
+		return nil
+	}
+	if _, refusal := quorum.Spare(quorum.Node{Peer: own.Peer, Etcd: own}, others, absence); refusal != nil {
+		return refusal
+	}
+	return nil
+}
