@@ -2,7 +2,6 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,12 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-
-	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
-
-// cordonAnnotation marks a cordon as Rekindle's, so that it never lifts somebody else's.
-const cordonAnnotation = plan.Annotation + "cordon"
 
 const (
 	poll     = 500 * time.Millisecond
@@ -36,8 +30,8 @@ type API interface{ RESTClient() rest.Interface }
 type Node struct {
 	API  API
 	Name string
-	// Reason marks the cordon, so that one job does not lift another's. Empty is "remove".
-	Reason string
+	// Reason marks the cordon, so that one job does not lift another's.
+	Reason Reason
 	// Gone means that the machine is off, or runs something else: no kubelet will report that a
 	// pod has stopped.
 	Gone bool
@@ -101,26 +95,6 @@ func (n Node) get(ctx context.Context) (corev1.Node, error) {
 	return read[corev1.Node](ctx, n.API.RESTClient().Get().Resource("nodes").Name(n.Name))
 }
 
-func (n Node) mark() string { return cmp.Or(n.Reason, "remove") }
-
-// Cordon keeps new pods off the Node, unless somebody already does.
-func (n Node) Cordon(ctx context.Context) error {
-	node, err := n.get(ctx)
-	if err == nil && !node.Spec.Unschedulable {
-		err = n.patch(ctx, true, new(n.mark()))
-	}
-	return failed("cordoning", n.Name, err)
-}
-
-// Uncordon lifts the cordon if it has the same reason, from this run or an interrupted one.
-func (n Node) Uncordon(ctx context.Context) error {
-	node, err := n.get(ctx)
-	if err == nil && node.Annotations[cordonAnnotation] == n.mark() {
-		err = n.patch(ctx, false, nil)
-	}
-	return failed("uncordoning", n.Name, err)
-}
-
 // Delete deletes the Node. Kubernetes then collects the pods that are still bound to it.
 func (n Node) Delete(ctx context.Context) error {
 	return failed("deleting", n.Name, n.API.RESTClient().Delete().Resource("nodes").Name(n.Name).Do(ctx).Error())
@@ -131,24 +105,6 @@ func failed(doing, name string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s the Node %s: %w", doing, name, err)
-}
-
-func (n Node) patch(ctx context.Context, unschedulable bool, mark *string) error {
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-		Spec struct {
-			Unschedulable bool `json:"unschedulable"`
-		} `json:"spec"`
-	}
-	patch.Metadata.Annotations = map[string]*string{cordonAnnotation: mark}
-	patch.Spec.Unschedulable = unschedulable
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	return n.API.RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(n.Name).Body(body).Do(ctx).Error()
 }
 
 // Evict evicts the pods and waits until they have stopped. It calls waiting whenever what it waits

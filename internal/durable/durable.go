@@ -3,13 +3,13 @@ package durable
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Pending is a file that is being written beside its final path.
@@ -18,8 +18,8 @@ type Pending struct {
 	path string
 }
 
-// Create starts a file. The temporary name is fixed, so that crashes leave no growing litter; so
-// only one goroutine may write a path at a time.
+// Create starts a file, and makes its folder. The temporary name is fixed, so that crashes leave no
+// growing litter; so only one goroutine may write a path at a time.
 func Create(path string, mode fs.FileMode) (*Pending, error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -29,15 +29,29 @@ func Create(path string, mode fs.FileMode) (*Pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending := &Pending{File: file, path: path}
-	if err := file.Chmod(mode); err != nil {
-		pending.Discard()
-		return nil, err
-	}
-	return pending, nil
+	return pending(file, path, mode)
 }
 
-// Commit gives the file its name.
+// Stage is Create for the operator's computer, where several commands may write one path at once. The
+// folder must exist.
+func Stage(path string, mode fs.FileMode) (*Pending, error) {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
+	if err != nil {
+		return nil, err
+	}
+	return pending(file, path, mode)
+}
+
+func pending(file *os.File, path string, mode fs.FileMode) (*Pending, error) {
+	p := &Pending{File: file, path: path}
+	if err := file.Chmod(mode); err != nil {
+		p.Discard()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Commit gives the file its name, in place of any that has it.
 func (p *Pending) Commit() error {
 	if err := errors.Join(p.Sync(), p.Close()); err != nil {
 		return err
@@ -45,8 +59,25 @@ func (p *Pending) Commit() error {
 	return Rename(p.Name(), p.path)
 }
 
+// CommitNew is Commit, but fails with fs.ErrExist if the name is taken.
+func (p *Pending) CommitNew() error {
+	if err := errors.Join(p.Sync(), p.Close()); err != nil {
+		return err
+	}
+	defer p.Discard()
+	if err := os.Link(p.Name(), p.path); err == nil {
+		return Sync(filepath.Dir(p.path))
+	}
+	// FAT and some network file systems have no links. There, look and then rename.
+	if _, err := os.Lstat(p.path); err == nil {
+		return fs.ErrExist
+	}
+	return Rename(p.Name(), p.path)
+}
+
 // Discard drops the file, unless it was committed.
 func (p *Pending) Discard() {
+	// After a commit both fail, and otherwise nothing more can be done.
 	_ = p.Close()
 	_ = os.Remove(p.Name())
 }
@@ -70,7 +101,11 @@ func Sync(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	// Some file systems, such as a VM's shared folder, cannot sync a folder.
+	if err = file.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil
+	}
+	return errors.Join(err, file.Close())
 }
 
 // Copy writes a file from a stream.
@@ -98,6 +133,33 @@ func Write(path string, mode fs.FileMode, content []byte) error {
 		return nil
 	}
 	return Copy(path, mode, bytes.NewReader(content))
+}
+
+// Replace writes a file through Stage. Where path is a symbolic link, it replaces the link's target.
+func Replace(path string, content []byte, mode fs.FileMode) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return staged(path, content, mode, (*Pending).Commit)
+}
+
+// WriteNew writes a new file through Stage. If one is there, it fails with fs.ErrExist.
+func WriteNew(path string, content []byte, mode fs.FileMode) error {
+	return staged(path, content, mode, (*Pending).CommitNew)
+}
+
+func staged(path string, content []byte, mode fs.FileMode, commit func(*Pending) error) error {
+	file, err := Stage(path, mode)
+	if err == nil {
+		defer file.Discard()
+		if _, err = file.Write(content); err == nil {
+			err = commit(file)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
 }
 
 // Symlink makes or replaces a link.
@@ -136,40 +198,4 @@ func Remove(path string) error {
 		return err
 	}
 	return Sync(filepath.Dir(path))
-}
-
-// stateFormat is the version of every state file.
-const stateFormat = 1
-
-type stateFile[T any] struct {
-	Format int `json:"format"`
-	State  T   `json:"state"`
-}
-
-// ErrUnreadable means that a state file exists but cannot be understood.
-var ErrUnreadable = errors.New("damaged, or written by a newer firstboot")
-
-// Save writes a state file.
-func Save[T any](path string, state T) error {
-	content, err := json.Marshal(stateFile[T]{Format: stateFormat, State: state})
-	if err != nil {
-		return err
-	}
-	return Write(path, 0o600, append(content, '\n'))
-}
-
-// Load reads a state file. A missing one is the zero state.
-func Load[T any](path string) (T, error) {
-	var file stateFile[T]
-	content, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return file.State, nil
-	} else if err != nil {
-		return file.State, err
-	}
-	if json.Unmarshal(content, &file) != nil || file.Format != stateFormat {
-		var zero T
-		return zero, fmt.Errorf("%s is %w", path, ErrUnreadable)
-	}
-	return file.State, nil
 }

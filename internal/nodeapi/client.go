@@ -19,9 +19,6 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// MaxMessage bounds a JSON request or answer.
-const MaxMessage = 1 << 20
-
 // DialFunc opens a connection, as net.Dialer.DialContext does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -54,13 +51,13 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Status asks how the node is.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	status, _, err := call[Status](ctx, c, RouteStatus, struct{}{})
+	status, _, err := call(ctx, c, RouteStatus, Nothing{})
 	return status, err
 }
 
 // Etcd asks what the node holds and sees. Only an identity with the etcd role is believed.
 func (c *Client) Etcd(ctx context.Context, query EtcdQuery) (EtcdState, error) {
-	state, id, err := call[EtcdState](ctx, c, RouteEtcd, query)
+	state, id, err := call(ctx, c, RouteEtcd, query)
 	if err != nil {
 		return EtcdState{}, err
 	}
@@ -75,37 +72,37 @@ func (c *Client) Etcd(ctx context.Context, query EtcdQuery) (EtcdState, error) {
 
 // Claim tells the node that a cluster exists.
 func (c *Client) Claim(ctx context.Context, claim Claim) error {
-	_, _, err := call[struct{}](ctx, c, RouteClaim, claim)
+	_, _, err := call(ctx, c, RouteClaim, claim)
 	return err
 }
 
 // Vouch asks whether a CSR is the node's own, and returns who answered.
 func (c *Client) Vouch(ctx context.Context, query VouchQuery) (Vouch, pki.Identity, error) {
-	return call[Vouch](ctx, c, RouteVouch, query)
+	return call(ctx, c, RouteVouch, query)
 }
 
 // Reach fails, with the API server's own error, unless that reaches a kubelet over verified TLS.
 func (c *Client) Reach(ctx context.Context, query ReachQuery) error {
-	_, _, err := call[struct{}](ctx, c, RouteReach, query)
+	_, _, err := call(ctx, c, RouteReach, query)
 	return err
 }
 
 // Tombstone hands any node a tombstone to keep. A node that gets its own stops.
 func (c *Client) Tombstone(ctx context.Context, tombstone plan.Signed[plan.Tombstone]) error {
-	_, _, err := call[struct{}](ctx, c, RouteTombstone, tombstone)
+	_, _, err := call(ctx, c, RouteTombstone, tombstone)
 	return err
 }
 
 // Remove has an etcd node retire another node.
 func (c *Client) Remove(ctx context.Context, removal Removal) error {
-	_, _, err := call[struct{}](ctx, c, RouteRemove, removal)
+	_, _, err := call(ctx, c, RouteRemove, removal)
 	return err
 }
 
 // Reset makes the node move its etcd data aside, forget the cluster and enrol again. A member
 // that has quorum refuses, with CodeRefused, to break it.
 func (c *Client) Reset(ctx context.Context) (Aside, error) {
-	aside, _, err := call[Aside](ctx, c, RouteReset, struct{}{})
+	aside, _, err := call(ctx, c, RouteReset, Nothing{})
 	return aside, err
 }
 
@@ -157,33 +154,34 @@ func (c *Client) Recover(ctx context.Context, recovery Recovery, snapshot io.Rea
 		return Aside{}, err
 	}
 	req.Header.Set(RecoveryHeader, string(header))
-	var aside Aside
-	err = c.do(req, func(body io.Reader, _ pki.Identity) error { return decode(body, &aside) })
-	return aside, err
+	return upload[Aside](c, req)
 }
 
-func call[Out, In any](ctx context.Context, c *Client, route Route, in In) (out Out, id pki.Identity, err error) {
+// call also returns who answered.
+func call[In, Out any](ctx context.Context, c *Client, route Call[In, Out], in In) (out Out, id pki.Identity, err error) {
 	message, err := json.Marshal(in)
 	if err != nil {
 		return out, id, err
 	}
-	req, err := c.request(ctx, route, bytes.NewReader(message))
+	req, err := c.request(ctx, route.Route(), bytes.NewReader(message))
 	if err != nil {
 		return out, id, err
 	}
-	err = c.do(req, func(body io.Reader, from pki.Identity) error {
+	err = c.do(req, func(body io.Reader, from pki.Identity) (err error) {
 		id = from
-		return decode(body, &out)
+		out, err = Read[Out](body)
+		return err
 	})
 	return out, id, err
 }
 
-func decode[T any](body io.Reader, into *T) error {
-	message, err := io.ReadAll(io.LimitReader(body, MaxMessage))
-	if err != nil {
+// upload sends a request whose body is no message, and reads the reply.
+func upload[Reply any](c *Client, req *http.Request) (reply Reply, err error) {
+	err = c.do(req, func(body io.Reader, _ pki.Identity) (err error) {
+		reply, err = Read[Reply](body)
 		return err
-	}
-	return json.Unmarshal(message, into)
+	})
+	return reply, err
 }
 
 func (c *Client) stream(ctx context.Context, route Route, query url.Values, read func(io.Reader, pki.Identity) error) error {
@@ -222,14 +220,14 @@ func (c *Client) do(req *http.Request, read func(io.Reader, pki.Identity) error)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		reported := &Error{}
-		if decode(resp.Body, reported) != nil || reported.Message == "" {
+		reported, err := Read[Error](resp.Body)
+		if err != nil || reported.Message == "" {
 			reported.Message = "the node answered " + resp.Status
 		}
 		if reported.Code = Code(resp.StatusCode); reported.Code == CodeMisdirected {
 			return &WrongNodeError{Want: c.peer.Name, Got: pki.Identity{Name: reported.Message}}
 		}
-		return reported
+		return &reported
 	}
 	id, _ := pki.IdentityOf(resp.TLS.PeerCertificates[0])
 	return read(resp.Body, id)

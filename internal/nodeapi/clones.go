@@ -11,9 +11,9 @@ import (
 
 // The routes about clones, on control-plane nodes.
 const (
-	RouteClones   Route = "GET /v1/clones"
-	RouteEnrolled Route = "POST /v1/enrolled" // clones too, about themselves
-	RouteForget   Route = "POST /v1/forget"
+	RouteClones   Call[Nothing, Clones]       = "GET /v1/clones"
+	RouteEnrolled Call[plan.Clone, Enrolment] = "POST /v1/enrolled" // clones too, about themselves
+	RouteForget   Call[Forgetting, Nothing]   = "POST /v1/forget"
 )
 
 // All clones of a pool show one certificate, so these headers tell them apart. They prevent
@@ -62,19 +62,19 @@ type Forgetting struct {
 
 // Clones asks a control-plane node for the clones.
 func (c *Client) Clones(ctx context.Context) (Clones, error) {
-	clones, _, err := call[Clones](ctx, c, RouteClones, struct{}{})
+	clones, _, err := call(ctx, c, RouteClones, Nothing{})
 	return clones, err
 }
 
 // Enrolled asks a control-plane node whether the calling clone still holds its name.
 func (c *Client) Enrolled(ctx context.Context, clone plan.Clone) (Enrolment, error) {
-	enrolment, _, err := call[Enrolment](ctx, c, RouteEnrolled, clone)
+	enrolment, _, err := call(ctx, c, RouteEnrolled, clone)
 	return enrolment, err
 }
 
 // Forget has a control-plane node delete a clone's Node and record. It can be repeated, and refuses
 // a declared node with CodeRefused.
 func (c *Client) Forget(ctx context.Context, name string) error {
-	_, _, err := call[struct{}](ctx, c, RouteForget, Forgetting{Name: name})
+	_, _, err := call(ctx, c, RouteForget, Forgetting{Name: name})
 	return err
 }

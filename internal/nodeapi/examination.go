@@ -124,7 +124,7 @@ const AlarmNoSpace = "NOSPACE"
 
 // Examine has the node take its measurements. That lasts up to ExamineTime.
 func (c *Client) Examine(ctx context.Context, query ExamineQuery) (Examination, error) {
-	examination, _, err := call[Examination](ctx, c, RouteExamine, query)
+	examination, _, err := call(ctx, c, RouteExamine, query)
 	return examination, err
 }
 

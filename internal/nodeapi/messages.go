@@ -8,24 +8,21 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// Route is a method and a path, as http.ServeMux takes them. The path carries the version.
-type Route string
-
 // The routes. The operator may call all of them, and nodes those that say so.
 const (
-	RouteStatus    Route = "GET /v1/status" // the node itself and control-plane nodes too
-	RouteLogs      Route = "GET /v1/logs"
-	RouteEtcd      Route = "POST /v1/etcd"  // etcd and control-plane nodes too
-	RouteClaim     Route = "POST /v1/claim" // all nodes too
-	RouteView      Route = "GET /v1/view"   // all nodes too
-	RouteVouch     Route = "POST /v1/vouch" // control-plane nodes too
-	RouteReach     Route = "POST /v1/reach" // all nodes too, about themselves
-	RouteExamine   Route = "POST /v1/examine"
-	RouteTombstone Route = "POST /v1/tombstone"
-	RouteRemove    Route = "POST /v1/remove"
-	RouteReset     Route = "POST /v1/reset"
-	RouteSnapshot  Route = "GET /v1/snapshot"
-	RouteRecover   Route = "POST /v1/recover"
+	RouteStatus    Call[Nothing, Status]                      = "GET /v1/status" // the node itself and control-plane nodes too
+	RouteLogs      Route                                      = "GET /v1/logs"
+	RouteEtcd      Call[EtcdQuery, EtcdState]                 = "POST /v1/etcd"  // etcd and control-plane nodes too
+	RouteClaim     Call[Claim, Nothing]                       = "POST /v1/claim" // all nodes too
+	RouteView      Route                                      = "GET /v1/view"   // all nodes too
+	RouteVouch     Call[VouchQuery, Vouch]                    = "POST /v1/vouch" // control-plane nodes too
+	RouteReach     Call[ReachQuery, Nothing]                  = "POST /v1/reach" // all nodes too, about themselves
+	RouteExamine   Call[ExamineQuery, Examination]            = "POST /v1/examine"
+	RouteTombstone Call[plan.Signed[plan.Tombstone], Nothing] = "POST /v1/tombstone"
+	RouteRemove    Call[Removal, Nothing]                     = "POST /v1/remove"
+	RouteReset     Call[Nothing, Aside]                       = "POST /v1/reset"
+	RouteSnapshot  Route                                      = "GET /v1/snapshot"
+	RouteRecover   Route                                      = "POST /v1/recover"
 )
 
 // Holding is what an etcd node has on its disk.

@@ -7,11 +7,7 @@ import (
 )
 
 // RouteReboot takes a Reboot.
-const RouteReboot Route = "POST /v1/reboot"
-
-// RebootAnnotation is on a Node that was cordoned for a reboot or a reimage, and holds the ID of
-// the boot that was to end. The node lifts that cordon itself, once it is Ready in another boot.
-const RebootAnnotation = plan.Annotation + "cordoned-in-boot"
+const RouteReboot Call[Reboot, Rebooting] = "POST /v1/reboot"
 
 // Reboot asks a node to reboot. Draining it is the caller's concern. An etcd or control-plane node
 // answers CodeNotYet while another is restarting, or while etcd cannot do without it.
@@ -32,30 +28,12 @@ type Rebooting struct {
 
 // Reboot returns once the machine is on its way down, which may cut the answer off.
 func (c *Client) Reboot(ctx context.Context, reboot Reboot) (Rebooting, error) {
-	rebooting, _, err := call[Rebooting](ctx, c, RouteReboot, reboot)
+	rebooting, _, err := call(ctx, c, RouteReboot, reboot)
 	return rebooting, err
 }
 
-// CordonPatch is a JSON merge patch of a Node.
-type CordonPatch struct {
-	Metadata struct {
-		// ResourceVersion, if set, makes the patch fail on a Node that has changed since.
-		ResourceVersion string             `json:"resourceVersion,omitempty"`
-		Annotations     map[string]*string `json:"annotations"`
-	} `json:"metadata"`
-	Spec struct {
-		Unschedulable bool `json:"unschedulable"`
-	} `json:"spec"`
-}
-
-// RebootCordon returns the patch that cordons a Node in a boot, or for nil the one that lifts that.
-func RebootCordon(bootID *string) (patch CordonPatch) {
-	patch.Metadata.Annotations, patch.Spec.Unschedulable = map[string]*string{RebootAnnotation: bootID}, bootID != nil
-	return patch
-}
-
 // RouteInstallDisk takes the disks of a plan.Installation.
-const RouteInstallDisk Route = "POST /v1/install-disk"
+const RouteInstallDisk Call[plan.Installation, InstallDisk] = "POST /v1/install-disk"
 
 // InstallDisk is what the installer would make of the machine's disks. One of its fields is set.
 type InstallDisk struct {
@@ -66,6 +44,6 @@ type InstallDisk struct {
 
 // InstallDisk asks which disk an install would write. It changes nothing.
 func (c *Client) InstallDisk(ctx context.Context, job plan.Installation) (InstallDisk, error) {
-	disk, _, err := call[InstallDisk](ctx, c, RouteInstallDisk, job)
+	disk, _, err := call(ctx, c, RouteInstallDisk, job)
 	return disk, err
 }

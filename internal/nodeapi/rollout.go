@@ -20,22 +20,19 @@ import (
 // The conductor also commits the plan of each node that joins, so the cluster knows it without any
 // rollout. A blank node asks for its committed plan before it starts anything.
 const (
-	RouteRollout       Route = "GET /v1/rollout"
-	RoutePublish       Route = "POST /v1/rollout"
-	RouteRunningPlan   Route = "GET /v1/plan"            // control-plane nodes too
-	RouteCommittedPlan Route = "POST /v1/plan/committed" // all nodes too, about themselves
-	RouteOffer         Route = "POST /v1/plan/offer"     // control-plane nodes too
-	RouteTry           Route = "POST /v1/plan/turn"      // control-plane nodes too
-	RouteSafeguard     Route = "POST /v1/safeguard"      // control-plane nodes too
-	RouteArtifact      Route = "GET /v1/artifact"        // all nodes too
-	RouteUpload        Route = "PUT /v1/artifact"
+	RouteRollout       Call[Nothing, Rollout]          = "GET /v1/rollout"
+	RoutePublish       Route                           = "POST /v1/rollout"
+	RouteRunningPlan   Call[Nothing, SealedPlan]       = "GET /v1/plan"            // control-plane nodes too
+	RouteCommittedPlan Call[CommittedQuery, Committed] = "POST /v1/plan/committed" // all nodes too, about themselves
+	RouteOffer         Call[SealedPlan, Nothing]       = "POST /v1/plan/offer"     // control-plane nodes too
+	RouteTry           Call[Try, Nothing]              = "POST /v1/plan/turn"      // control-plane nodes too
+	RouteSafeguard     Call[Nothing, Safeguard]        = "POST /v1/safeguard"      // control-plane nodes too
+	RouteArtifact      Route                           = "GET /v1/artifact"        // all nodes too
+	RouteUpload        Route                           = "PUT /v1/artifact"
 )
 
 // StepPlan is done once a node knows which plan to run, and has that in place.
 const StepPlan StepName = "plan"
-
-// MaxPlan bounds a sealed plan, and a message that holds one or lists every node.
-const MaxPlan = 64 << 20
 
 // RolloutState says how far a rollout is.
 type RolloutState string

@@ -13,7 +13,8 @@ import (
 
 // Rollout asks a control-plane node for the latest rollout. It needs etcd quorum, and no API server.
 func (c *Client) Rollout(ctx context.Context) (Rollout, error) {
-	return callLarge[Rollout](ctx, c, RouteRollout, struct{}{})
+	rollout, _, err := call(ctx, c, RouteRollout, Nothing{})
+	return rollout, err
 }
 
 // Publish begins a rollout through a control-plane node, and returns its ID. plans holds the sealed
@@ -31,38 +32,38 @@ func (c *Client) Publish(ctx context.Context, replaces int, by string, plans [][
 	if err != nil {
 		return 0, err
 	}
-	var begun Rollout
-	err = c.do(req, func(body io.Reader, _ pki.Identity) error { return decode(body, &begun) })
+	begun, err := upload[Rollout](c, req)
 	return begun.ID, err
 }
 
 // RunningPlan returns the sealed plan that PlanStatus.Good names. Any node answers, without quorum.
 func (c *Client) RunningPlan(ctx context.Context) ([]byte, error) {
-	running, err := callLarge[SealedPlan](ctx, c, RouteRunningPlan, struct{}{})
+	running, _, err := call(ctx, c, RouteRunningPlan, Nothing{})
 	return running.Sealed, err
 }
 
 // CommittedPlan asks a control-plane or etcd node for the plan that an owner would get on a reimage.
 func (c *Client) CommittedPlan(ctx context.Context, owner string) (Committed, error) {
-	return callLarge[Committed](ctx, c, RouteCommittedPlan, CommittedQuery{Owner: owner})
+	committed, _, err := call(ctx, c, RouteCommittedPlan, CommittedQuery{Owner: owner})
+	return committed, err
 }
 
 // Offer has the node download what a plan needs; its Status says when it is ready. It refuses a plan
 // that is unsigned, another's, or not newer than its own.
 func (c *Client) Offer(ctx context.Context, sealed []byte) error {
-	_, _, err := call[struct{}](ctx, c, RouteOffer, SealedPlan{Sealed: sealed})
+	_, _, err := call(ctx, c, RouteOffer, SealedPlan{Sealed: sealed})
 	return err
 }
 
 // Try returns once the node has recorded the trial on its disk.
 func (c *Client) Try(ctx context.Context, turn Try) error {
-	_, _, err := call[struct{}](ctx, c, RouteTry, turn)
+	_, _, err := call(ctx, c, RouteTry, turn)
 	return err
 }
 
 // Safeguard has an etcd node with quorum save a snapshot on its own disk.
 func (c *Client) Safeguard(ctx context.Context) (Safeguard, error) {
-	saved, _, err := call[Safeguard](ctx, c, RouteSafeguard, struct{}{})
+	saved, _, err := call(ctx, c, RouteSafeguard, Nothing{})
 	return saved, err
 }
 
@@ -95,24 +96,4 @@ func (c *Client) Upload(ctx context.Context, digest string, content io.Reader) e
 	}
 	req.URL.RawQuery = url.Values{"sha256": {digest}}.Encode()
 	return c.do(req, func(io.Reader, pki.Identity) error { return nil })
-}
-
-// callLarge is call for an answer of up to MaxPlan.
-func callLarge[Out, In any](ctx context.Context, c *Client, route Route, in In) (out Out, err error) {
-	message, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	req, err := c.request(ctx, route, bytes.NewReader(message))
-	if err != nil {
-		return out, err
-	}
-	err = c.do(req, func(body io.Reader, _ pki.Identity) error {
-		answer, err := io.ReadAll(io.LimitReader(body, MaxPlan))
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(answer, &out)
-	})
-	return out, err
 }

@@ -10,17 +10,11 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func newRoot() *pki.Root { return must(must(pki.NewSecrets("test", time.Now())).Root()) }
+func newRoot() *pki.Root { return must.Get(must.Get(pki.NewSecrets("test", time.Now())).Root()) }
 
 func sample() *plan.Plan {
 	return &plan.Plan{
@@ -33,7 +27,7 @@ func sample() *plan.Plan {
 func TestAPlanArrivesEvenIfItsEnvelopeWasIndented(t *testing.T) {
 	root, want := newRoot(), sample()
 	var indented bytes.Buffer
-	if err := json.Indent(&indented, must(plan.Seal(root, want, 7, "digest")), "", "  "); err != nil {
+	if err := json.Indent(&indented, must.Get(plan.Seal(root, want, 7, "digest")), "", "  "); err != nil {
 		t.Fatal(err)
 	}
 	envelope, got, err := plan.Unseal(root.Trust, indented.Bytes())
@@ -47,13 +41,13 @@ func TestAPlanArrivesEvenIfItsEnvelopeWasIndented(t *testing.T) {
 
 func TestAnEnvelopeThatIsNotAsSealedIsRefused(t *testing.T) {
 	root := newRoot()
-	sealed := must(plan.Seal(root, sample(), 7, "digest"))
+	sealed := must.Get(plan.Seal(root, sample(), 7, "digest"))
 	for name, data := range map[string][]byte{
 		"empty":             nil,
 		"cut short":         sealed[:len(sealed)/2],
 		"another serial":    bytes.Replace(sealed, []byte(`"serial":7`), []byte(`"serial":8`), 1),
-		"another cluster's": must(plan.Seal(newRoot(), sample(), 7, "digest")),
-		"another document":  must(json.Marshal(must(plan.Sign(root, plan.Epoch{Count: 1})))),
+		"another cluster's": must.Get(plan.Seal(newRoot(), sample(), 7, "digest")),
+		"another document":  must.Get(json.Marshal(must.Get(plan.Sign(root, plan.Epoch{Count: 1})))),
 	} {
 		if envelope, p, err := plan.Unseal(root.Trust, data); err == nil || p != nil || envelope.Firstboot != "" {
 			t.Errorf("%s: got %+v, %v", name, envelope, err)
@@ -63,8 +57,8 @@ func TestAnEnvelopeThatIsNotAsSealedIsRefused(t *testing.T) {
 
 func TestAPlanTooNewToReadStillNamesItsFirstboot(t *testing.T) {
 	root := newRoot()
-	newer := plan.Envelope{Format: plan.Format + 1, Serial: 7, Firstboot: "digest", Body: must(json.Marshal(sample()))}
-	envelope, p, err := plan.Unseal(root.Trust, must(json.Marshal(must(plan.Sign(root, newer)))))
+	newer := plan.Envelope{Format: plan.Format + 1, Serial: 7, Firstboot: "digest", Body: must.Get(json.Marshal(sample()))}
+	envelope, p, err := plan.Unseal(root.Trust, must.Get(json.Marshal(must.Get(plan.Sign(root, newer)))))
 	if err == nil || !strings.Contains(err.Error(), "format") || p != nil || envelope.Firstboot != "digest" {
 		t.Errorf("got %+v, %v", envelope, err)
 	}
@@ -73,7 +67,7 @@ func TestAPlanTooNewToReadStillNamesItsFirstboot(t *testing.T) {
 // FuzzUnseal tries its input as an envelope, and as the body of one that is well signed.
 func FuzzUnseal(f *testing.F) {
 	root := newRoot()
-	sealed := must(plan.Seal(root, sample(), 7, "digest"))
+	sealed := must.Get(plan.Seal(root, sample(), 7, "digest"))
 	want, _, err := plan.Unseal(root.Trust, sealed)
 	if err != nil {
 		f.Fatal(err)
@@ -81,7 +75,7 @@ func FuzzUnseal(f *testing.F) {
 	f.Add(sealed)
 	f.Add([]byte(want.Body))
 	f.Add([]byte("null"))
-	f.Add(must(json.Marshal(format1())))
+	f.Add(must.Get(json.Marshal(format1())))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if got, _, err := plan.Unseal(root.Trust, data); err == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("accepted an envelope that was never sealed: %+v", got)
@@ -93,7 +87,7 @@ func FuzzUnseal(f *testing.F) {
 		if err != nil {
 			return // nested too deeply
 		}
-		if _, p, err := plan.Unseal(root.Trust, must(json.Marshal(signed))); err == nil && len(p.Node.Addresses) == 0 {
+		if _, p, err := plan.Unseal(root.Trust, must.Get(json.Marshal(signed))); err == nil && len(p.Node.Addresses) == 0 {
 			t.Fatal("accepted a plan without an address")
 		}
 	})

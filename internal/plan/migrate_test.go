@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 // format1 is a control plane's plan, cut down to what the migration reads.
@@ -29,12 +30,12 @@ func format1() *plan.Plan {
 
 func reopened(p *plan.Plan) (*plan.Plan, error) {
 	root := newRoot()
-	_, opened, err := plan.Unseal(root.Trust, must(plan.Seal(root, p, 1, "digest")))
+	_, opened, err := plan.Unseal(root.Trust, must.Get(plan.Seal(root, p, 1, "digest")))
 	return opened, err
 }
 
 func TestAPlanOfFormat1GetsItsFields(t *testing.T) {
-	p := must(reopened(format1()))
+	p := must.Get(reopened(format1()))
 	got := fmt.Sprintln(p.Format, p.Versions().Kubelet, p.Cluster.DNSDomain, p.Cluster.ServiceRanges, p.Passwords, p.Units[0].Reads, p.Units[1].Reads)
 	want := `2 1.34.3 k8s.example [10.96.0.0/12 fd00::/108] [a\ it's "me"] [/etc/ca.crt /etc/kubernetes/kubelet-config.yaml /opt/bin/kubelet] []` + "\n"
 	if got != want {

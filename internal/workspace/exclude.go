@@ -13,6 +13,6 @@ func exclude(dir string) (release func()) {
 	if err != nil {
 		return func() {}
 	}
-	_ = durable.Lock(f)
+	_ = durable.Lock(f) // not every file system has locks
 	return func() { f.Close() }
 }

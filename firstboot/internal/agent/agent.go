@@ -1,5 +1,6 @@
 // Package agent puts firstboot's parts together: which steps a node has, what each needs first, and
-// the standing jobs beside them.
+// the standing jobs beside them. This file makes every part, and hands it what it needs. No part knows
+// the agent.
 package agent
 
 import (
@@ -13,24 +14,25 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/server"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube/apiserver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/vip"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
-	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -44,7 +46,7 @@ const (
 // job is standing work, which lasts until ctx is done.
 type job = func(ctx context.Context)
 
-// agent is what all steps share.
+// agent is one run of firstboot.
 type agent struct {
 	config
 	started   time.Time
@@ -55,23 +57,24 @@ type agent struct {
 	disks     *disks.Mounter
 	follower  *follow.Follower
 	enroller  *enrol.Enroller
-	// member is nil unless the node has the etcd role.
-	member *member.Member
-	// vip is nil unless the node is a control plane of a cluster that has one.
-	vip   *vip.Candidate
-	clone cloneState
-	plans *trial.Node
-	// trying is true if this run began as a trial, other than one that excuses the API server.
-	trying bool
-	// keeper is nil on a worker.
-	keeper *keeper
-	// leave comes before a change stops the API server. It is nil unless the node is a control plane.
-	leave func(context.Context)
+	plans     *trial.Node
+	directory *directory
+	// etcd and keeper are nil on a worker.
+	etcd   *store.Client
+	keeper *rollout.Keeper
+	// member and controlPlane are nil unless the node has that role.
+	member       *member.Member
+	controlPlane *controlPlane
+
+	steps []steps.Step
+	jobs  []job
 }
 
 // Run runs the node until ctx is done.
 func Run(ctx context.Context) error {
-	a, err := newAgent(ctx)
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	a, err := newAgent(ctx, quit)
 	if errors.Is(err, trial.ErrHandedOver) {
 		slog.Info(err.Error())
 		return nil // systemd starts it
@@ -83,47 +86,17 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the node API needs its port: %w", err)
 	}
-	api := &server.Server{
-		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
-		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
-		Plans: a.plans, Etcd: a.member, Examiner: a.examiner(),
-	}
-	worker := newWorker(a)
-	all := newMachine(a).steps()
-	jobs := []job{a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) }}
-	jobs = append(jobs, worker.jobs()...)
-	if a.member != nil {
-		all = append(all, a.memberStep())
-		jobs = append(jobs, a.memberJobs()...)
-	}
-	if a.plan.Node.Has(pki.ControlPlane) {
-		cp := newControlPlane(ctx, a)
-		a.keeper, a.leave = newKeeper(a, cp), cp.leave
-		cp.followers = api.Followers
-		api.View, api.Reach, api.Clones = &cp.view, cp.reach, &cp.clones
-		all, jobs = slices.Concat(all, cp.steps(), worker.steps(), []steps.Step{cp.manifestsStep()}), append(jobs, cp.jobs()...)
-	} else {
-		all = append(all, worker.steps()...)
-	}
-	if a.keeper == nil && a.member != nil {
-		a.keeper = newKeeper(a, nil)
-	}
-	if a.keeper != nil {
-		api.Keeper, api.Uploads, jobs = a.keeper, a.keeper.uploads, append(jobs, a.keeper.jobs()...)
-	}
-	a.board.List(all)
-
-	ctx, stop := context.WithCancel(ctx)
-	a.clone.quit = stop
+	a.board.List(a.steps)
 	var wg sync.WaitGroup
-	wg.Go(func() { a.work(ctx, all, jobs) })
-	err = api.Serve(ctx, listener)
-	stop()
+	wg.Go(func() { a.work(ctx) })
+	err = a.server().Serve(ctx, listener)
+	quit()
 	wg.Wait()
 	return err
 }
 
-func newAgent(ctx context.Context) (*agent, error) {
+// newAgent starts nothing. quit ends this run of firstboot.
+func newAgent(ctx context.Context, quit func()) (*agent, error) {
 	c, err := loadConfig()
 	if err == nil {
 		err = c.begin(ctx)
@@ -138,84 +111,144 @@ func newAgent(ctx context.Context) (*agent, error) {
 		config: c, started: time.Now(), board: steps.NewBoard(), units: &units.Manager{Node: c.plan.Node.Name},
 		peers:     &peers.Clients{Credentials: c.credentials, Tombstones: peers.OpenTombstones(plan.StateDir+"/tombstones.json", c.credentials.Trust)},
 		installer: artifacts.NewInstaller(c.plan.Artifacts, c.plan.Sources, plan.CacheDir, plan.ReceiptsDir),
+		disks:     disks.New(c.plan.Machine),
 	}
-	a.disks = disks.New(c.plan.Machine)
 	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
 	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.identity, Restart: func(ctx context.Context) error {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
-	if err := a.newPlans(); err != nil {
+	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
+	trying, err := a.addPlans()
+	if err == nil && isCore(c.plan.Node) {
+		err = a.addEtcd()
+	}
+	if err != nil {
 		return nil, err
 	}
-	if c.plan.Node.Has(pki.Etcd) {
-		a.member, err = member.New(member.Config{
-			Plan: c.plan, Peers: a.peers, Units: a.units, Warn: a.board.Warn, TLS: store.ClientTLS(certs.Roots(c.plan, plan.EtcdCA)),
+	if c.plan.Node.Has(pki.ControlPlane) {
+		a.addControlPlane(ctx)
+	}
+	a.addSteps(trying, quit)
+	return a, nil
+}
+
+func isCore(node plan.Record) bool { return node.Has(pki.Etcd) || node.Has(pki.ControlPlane) }
+
+// addPlans reports whether this run began as a trial, other than one that excuses the API server.
+func (a *agent) addPlans() (trying bool, err error) {
+	a.plans = &trial.Node{
+		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.peers,
+		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders,
+	}
+	if a.running == a.store.Embedded {
+		// A first boot must not wait for control planes that are off.
+		a.installer.AskHolders(a.directory.readyHolders)
+	} else {
+		a.installer.AskHolders(a.directory.allHolders)
+	}
+	state, err := a.plans.Load()
+	return state.Trial != nil && !slices.Contains(state.Trial.Excused, nodeapi.StepAPIServer), err
+}
+
+// addEtcd adds what control-plane and etcd nodes have in common, and the member if there is one.
+func (a *agent) addEtcd() error {
+	self, servers := a.plan.Node.Peer(), a.plan.Cluster.Etcd
+	if a.plan.Node.Has(pki.Etcd) {
+		servers = []plan.Peer{self}
+	}
+	credentials := store.ClientTLS(certs.Roots(a.plan, plan.EtcdCA))
+	client, err := store.Dial(credentials, store.Endpoints(servers)...)
+	if err != nil {
+		return fmt.Errorf("making an etcd client: %w", err)
+	}
+	a.etcd = &store.Client{Client: client}
+	a.keeper = &rollout.Keeper{
+		Self: self.Name, Etcd: a.etcd, Store: &rollout.Store{Etcd: client, Trust: a.credentials.Trust, Secret: etcdCAKey},
+		CopyPath: plan.StateDir + "/committed-plans.json", Warn: a.board.Warn,
+	}
+	a.plans.Local = a.keeper.Local
+	a.jobs = append(a.jobs, a.etcd.Follow, func(ctx context.Context) { a.keeper.PerCluster(ctx, a.keeper.KeepCopy) })
+	if a.plan.Node.Has(pki.Etcd) {
+		a.member = member.New(member.Config{
+			Plan: a.plan, Peers: a.peers, Units: a.units, Warn: a.board.Warn, Etcd: a.etcd, TLS: credentials,
 			Mounted: func() error { return a.disks.Mounted(plan.EtcdDir) }, MayRun: a.plans.MayRunEtcd,
 		})
+		a.keeper.CopyPath, a.keeper.Holds = plan.EtcdDir+"/committed-plans.json", a.member.Holds
+		a.directory.heardOf = a.member.Asked.Get
 	}
-	return a, err
+	return nil
 }
 
-// work runs the steps and the jobs. Once the node has a tombstone, it stops all that it has started,
-// and only the membership rule goes on, since that knows when etcd may stop.
-func (a *agent) work(ctx context.Context, all []steps.Step, jobs []job) {
-	var lasting, working sync.WaitGroup
-	defer lasting.Wait()
-	workCtx, retire := context.WithCancel(ctx)
-	if a.removed() {
-		retire()
+func (a *agent) addControlPlane(ctx context.Context) {
+	c := &controlPlane{
+		plan: a.plan, board: a.board, units: a.units, peers: a.peers, installer: a.installer, follower: a.follower,
+		etcd: a.etcd, keeper: a.keeper, directory: a.directory,
+		records: &store.Records{Etcd: a.etcd.Client, Trust: a.credentials.Trust, Tombstones: a.peers.Tombstones},
+		uploads: &rollout.Uploads{Dir: plan.StateDir + "/uploads", Running: a.running.Envelope.Firstboot, Executable: a.plans.System.Executable()},
+		inTrial: func() bool { return a.plans.Status().Trial == a.running.Ref },
+		removed: a.removed,
 	}
-	for _, step := range all {
-		if step.Name == nodeapi.StepEtcd && a.member != nil {
-			lasting.Go(func() { a.board.Keep(ctx, step) })
-		} else {
-			working.Go(func() { a.board.Keep(workCtx, step) })
-		}
+	if a.member != nil && a.plan.Machine.EtcdDisk != nil {
+		c.uploads.Lasting = plan.EtcdDir + "/uploads"
 	}
-	for _, run := range jobs {
-		working.Go(func() { run(workCtx) })
-	}
-	for buried := a.peers.Tombstones.Changed.Next(); !a.removed() && live.Pause(ctx, time.Hour, buried); {
-		buried = a.peers.Tombstones.Changed.Next()
-	}
-	retire()
-	working.Wait()
-	for ctx.Err() == nil {
-		slog.Warn(membership.Removed(a.plan.Node.Name).String())
-		if err := a.units.Kill(ctx, plan.KubeletUnit, plan.KubeProxyUnit, plan.SchedulerUnit, plan.ControllerManagerUnit, plan.APIServerUnit, plan.BalancerUnit); err != nil {
-			slog.Error("stopping the removed node's units", "error", err)
-		}
-		live.Pause(ctx, time.Minute, nil)
-	}
+	c.server = apiserver.New(ctx, apiserver.Config{
+		Units: a.units, Etcd: &a.etcd.Backend, EnvPath: plan.APIServerEnvPath, LaunchPath: apiserver.LaunchPath,
+		Probe: units.HTTPProbe(c.url()+"/readyz", certs.Roots(a.plan, plan.KubernetesCA)),
+		MayStart: func(ctx context.Context) error {
+			if err := a.plans.Decide(ctx); err != nil {
+				return err
+			}
+			return a.installer.Need("kube-apiserver")
+		},
+	})
+	state := c.server.State.Get()
+	c.view.Set(nodeapi.View{Lineage: state.Lineage, Ready: state.Ready, Version: a.plan.Versions().APIServer})
+	c.vip = newVIP(a.plan, c.server)
+	a.controlPlane = c
 }
 
-func (a *agent) removed() bool {
-	_, removed := a.peers.Tombstones.Of(a.plan.Node.Identity)
-	_, poolRemoved := a.peers.Tombstones.Of(a.plan.Node.Owner())
-	return removed || poolRemoved
-}
-
-func (a *agent) reset(ctx context.Context) (aside nodeapi.Aside, err error) {
+// addSteps lists the steps in the order in which a status shows them, and the jobs.
+func (a *agent) addSteps(trying bool, quit func()) {
+	clone := &cloneRole{plan: a.plan, board: a.board, units: a.units, peers: a.peers, follower: a.follower, enroller: a.enroller, quit: quit}
+	m := &machine{
+		plan: a.plan, board: a.board, units: a.units, installer: a.installer, disks: a.disks, plans: a.plans, clone: clone,
+		packages: packages.New(a.plan), metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded},
+	}
+	w := newWorker(workerInputs{
+		plan: a.plan, board: a.board, units: a.units, peers: a.peers, installer: a.installer, follower: a.follower,
+		enroller: a.enroller, plans: a.plans, clone: clone, trying: trying,
+	})
+	a.steps = m.steps()
+	a.jobs = slices.Concat(a.jobs, w.jobs(), []job{
+		a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) },
+	})
 	if a.member != nil {
-		if err := a.member.Spare(ctx, quorum.Reset); err != nil {
-			return aside, nodeapi.Errorf(nodeapi.CodeRefused, "%v", err)
-		}
-		if aside, err = a.member.Reset(ctx); err != nil {
-			return aside, err
-		}
+		a.steps, a.jobs = append(a.steps, a.memberStep()), append(a.jobs, a.memberJobs()...)
 	}
-	a.follower.Forget()
-	return aside, enrol.Forget()
-}
-
-// relay is the job of raising one signal whenever another is.
-func relay(from, to *live.Signal) job {
-	return func(ctx context.Context) {
-		for next := from.Next(); live.Pause(ctx, time.Hour, next); to.Raise() {
-			next = from.Next()
-		}
+	if c := a.controlPlane; c != nil {
+		m.leave = c.leave
+		a.steps, a.jobs = slices.Concat(a.steps, c.steps(), w.steps(), []steps.Step{c.manifestsStep()}), append(a.jobs, c.jobs()...)
+	} else {
+		a.steps = append(a.steps, w.steps()...)
 	}
 }
 
-// after lists the steps that another needs.
-func after(names ...nodeapi.StepName) []nodeapi.StepName { return names }
+// server returns the node API, with the routes of the node's roles.
+func (a *agent) server() *server.Server {
+	api := &server.Server{
+		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
+		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
+		Plans: a.plans, Etcd: a.member,
+		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble},
+	}
+	if a.keeper != nil {
+		api.Keeper = a.keeper
+	}
+	if a.member != nil {
+		api.Examiner.Etcd = a.member.Space
+	}
+	if c := a.controlPlane; c != nil {
+		api.View, api.Reach, api.Clones, api.Uploads = &c.view, c.reach, &c.clones, c.uploads
+	}
+	return api
+}

@@ -1,12 +1,15 @@
 package agent
 
 import (
+	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/clone"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -61,4 +64,36 @@ func readConfig() (c config, err error) {
 	c.store = trial.NewStore(c.credentials.Trust, &plan.Opened{Sealed: sealed, Envelope: envelope, Ref: envelope.Ref(), Plan: p, Node: p.Node, Cluster: p.Cluster})
 	c.plan, c.serial, c.credentials.Created = p, envelope.Serial, p.Cluster.Created
 	return c, nil
+}
+
+// begin replaces the embedded plan with the one that this run is for.
+func (c *config) begin(ctx context.Context) (err error) {
+	if c.running, err = c.store.Begin(ctx); err != nil {
+		return err
+	}
+	c.plan, c.serial = c.running.Plan, c.running.Ref.Serial
+	return nil
+}
+
+// resolve turns a pool's plan into this machine's, and leaves any other as it is.
+func (c *config) resolve() error {
+	if c.plan.Node.Pool == nil {
+		return nil
+	}
+	found, err := clone.Find(c.plan)
+	c.plan, c.credentials.Clone = c.plan.Resolve(found.Clone), found.Name
+	return err
+}
+
+// etcdCAKey is read when it is needed, so that a node with a damaged one still answers and says so.
+func etcdCAKey() ([]byte, error) {
+	text, err := os.ReadFile(plan.EtcdCA.KeyPath())
+	if err != nil {
+		return nil, err
+	}
+	key, _ := pem.Decode(text)
+	if key == nil {
+		return nil, fmt.Errorf("%s holds no key; reimage the machine", plan.EtcdCA.KeyPath())
+	}
+	return key.Bytes, nil
 }

@@ -7,8 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -20,15 +24,20 @@ const clockSlack = 5 * time.Minute
 
 // machine has the steps that need no other node.
 type machine struct {
-	*agent
+	plan      *plan.Plan
+	board     *steps.Board
+	units     *units.Manager
+	installer *artifacts.Installer
+	disks     *disks.Mounter
+	plans     *trial.Node
+	clone     *cloneRole
+	// leave comes before a change stops the API server. It is nil unless the node is a control plane.
+	leave func(context.Context)
+
 	// placed is true once the plan's files are, and prepared once the kernel is set up too.
 	placed, prepared bool
 	metadata         host.Table
 	packages         *packages.Installer
-}
-
-func newMachine(a *agent) *machine {
-	return &machine{agent: a, metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded}, packages: packages.New(a.plan)}
 }
 
 func (m *machine) steps() []steps.Step {
@@ -72,7 +81,7 @@ func checkClock(now, created time.Time) error {
 }
 
 func (m *machine) address(ctx context.Context) error {
-	if err := m.placeClone(ctx); err != nil {
+	if err := m.clone.place(ctx); err != nil {
 		return err
 	}
 	for _, address := range m.plan.Node.Addresses {

@@ -10,10 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
+	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -97,4 +99,22 @@ func (w *worker) askToBeReached(ctx context.Context) error {
 			fmt.Sprintf("if this lasts, check that TCP port %d is open to the control plane, and that no CSR of this node was denied", plan.KubeletPort))
 	}
 	return nil
+}
+
+// liftRebootCordon puts the Node back in service after a reboot or a reimage, whether or not the
+// operator is still watching.
+func liftRebootCordon(ctx context.Context, node *corev1.Node, bootID string) error {
+	if !drain.Rebooted(node, bootID) {
+		return nil
+	}
+	api, err := kube.FromFile(kube.BalancerURL, plan.KubeletCertPath)
+	if err != nil {
+		return err
+	}
+	defer api.Close()
+	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
+	defer cancel()
+	// Even after success: the step is done once the mirror shows it.
+	return steps.Wait("the cordon of its reboot to be lifted", drain.EndReboot(ctx, api, node),
+		"if this lasts, uncordon it and delete its annotation "+drain.RebootAnnotation)
 }

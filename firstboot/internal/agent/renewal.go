@@ -11,36 +11,43 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube/apiserver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 const (
-	renewalTurnTTL = 20 * time.Second
-	// leaveFor is how long the balancers and the VIP take to leave an API server that is not ready.
-	leaveFor = 1500 * time.Millisecond
+	renewalLockTTL = 20 * time.Second
 	// backWithin bounds the wait for what was restarted. If it is not back then, its step says why.
 	backWithin = 2 * time.Minute
 )
 
-// followRenewals calls restart whenever units would outlive their certificates.
-func (a *agent) followRenewals(ctx context.Context, name string, uses map[string]string, restart func(context.Context, certs.Due) error) {
-	watch := certs.RenewalWatch{Uses: uses, StatePath: plan.RunDir + "/" + name + "-certificates.json", Started: a.units.Started}
+// renewals restarts some of a node's programs whenever they would outlive their certificates.
+type renewals struct {
+	plan  *plan.Plan
+	board *steps.Board
+	units *units.Manager
+}
+
+func (r renewals) follow(ctx context.Context, name string, uses map[string]string, restart func(context.Context, certs.Due) error) {
+	watch := certs.RenewalWatch{Uses: uses, StatePath: plan.RunDir + "/" + name + "-certificates.json", Started: r.units.Started}
+	every := min(time.Minute, r.plan.Cluster.CertLifetime/60)
+	var blind live.Streak
 	for again := true; again; {
-		pause, warning := min(time.Minute, a.plan.Cluster.CertLifetime/60), ""
 		due, err := watch.Look(ctx, time.Now())
+		pause, warning := every, blind.Warning("it cannot tell whether the "+name+" certificates in use are about to end", err, every)
 		if due.Units != nil {
 			if err = restart(ctx, due); err != nil {
 				pause = min(pause, often)
 				warning = fmt.Sprintf("%s must restart for a new certificate before %s: %v", programs(due), due.Until.UTC().Format(time.RFC3339), err)
 			}
-		} else if err != nil && ctx.Err() == nil {
-			slog.Debug("looking at the certificates in use", "error", err)
 		}
 		if ctx.Err() == nil {
-			a.board.Warn(name+" renewal", warning)
+			r.board.Warn(name+" renewal", warning)
 		}
 		again = live.Pause(ctx, pause, nil)
 	}
@@ -55,18 +62,18 @@ func (w *worker) renewProxy(ctx context.Context) {
 	if !w.plan.HasUnit(plan.KubeProxyUnit) {
 		return
 	}
-	w.followRenewals(ctx, "proxy", certs.ProxyUses, func(ctx context.Context, due certs.Due) error {
+	renewals{w.plan, w.board, w.units}.follow(ctx, "proxy", certs.ProxyUses, func(ctx context.Context, due certs.Due) error {
 		slog.Info("restarting for a new certificate", "programs", programs(due))
 		return w.units.Restart(ctx, due.Units...)
 	})
 }
 
 func (c *controlPlane) renew(ctx context.Context) {
-	c.followRenewals(ctx, "control-plane", certs.ControlPlaneUses, c.restartInTurn)
+	renewals{c.plan, c.board, c.units}.follow(ctx, "control-plane", certs.ControlPlaneUses, c.restartInTurn)
 }
 
 func (c *controlPlane) restartInTurn(ctx context.Context, due certs.Due) error {
-	release, obstacle := c.takeRenewalTurn(ctx)
+	release, obstacle := c.lockRestarts(ctx)
 	defer release()
 	turn := certs.LockBlocked
 	if taken, ok := errors.AsType[*store.TakenError](obstacle); ok && taken.Holder.Job == store.Renewal {
@@ -97,29 +104,23 @@ func (c *controlPlane) restartInTurn(ctx context.Context, due certs.Due) error {
 	return nil
 }
 
-// takeRenewalTurn keeps the turn, if it gets it, until release is called.
-func (c *controlPlane) takeRenewalTurn(ctx context.Context) (release func(), err error) {
-	etcd, err := dialEtcd(c.plan, c.serving.Get().Servers)
-	if err != nil {
-		return func() {}, fmt.Errorf("making an etcd client: %w", err)
-	}
-	turn := store.Lock{Etcd: etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Renewal, Node: c.plan.Node.Name}, TTL: renewalTurnTTL}
-	if err := turn.Take(ctx); err != nil {
-		_ = etcd.Close()
+// lockRestarts keeps the lock, if it gets it, until release is called.
+func (c *controlPlane) lockRestarts(ctx context.Context) (release func(), err error) {
+	lock := store.Lock{Etcd: c.etcd.Client, Key: store.RestartKey, Holder: store.Holder{Job: store.Renewal, Node: c.plan.Node.Name}, TTL: renewalLockTTL}
+	if err := lock.Take(ctx); err != nil {
 		return func() {}, err
 	}
 	holding, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for live.Pause(holding, renewalTurnTTL/4, nil) {
-			_ = turn.Take(holding) // a restart that has begun goes on without it
+		for live.Pause(holding, renewalLockTTL/4, nil) {
+			_ = lock.Take(holding) // a restart that has begun goes on without it
 		}
 	})
 	return func() {
 		stop()
 		wg.Wait()
-		_ = turn.Release(ctx) // or it runs out
-		_ = etcd.Close()
+		_ = lock.Release(ctx) // or it runs out
 	}, nil
 }
 
@@ -144,12 +145,12 @@ func (c *controlPlane) company() (company certs.Company) {
 // restartAPIServer sends its clients elsewhere first. The controllers would lose their election
 // without it and crash, so they are stopped, and their step starts them once it is ready.
 func (c *controlPlane) restartAPIServer(ctx context.Context) error {
-	c.resting.Store(true)
-	defer c.resting.Store(false)
+	c.server.Resting.Store(true)
+	defer c.server.Resting.Store(false)
 	awaitFor(ctx, steady, &c.board.Changed, func() bool {
 		return !c.board.Done(nodeapi.StepAPIServer) && !c.board.Done(nodeapi.StepControllers)
 	})
-	if !live.Pause(ctx, leaveFor, nil) {
+	if !live.Pause(ctx, apiserver.LeaveFor, nil) {
 		return ctx.Err()
 	}
 	if err := c.units.Stop(ctx, plan.ControllerManagerUnit, plan.SchedulerUnit); err != nil {
@@ -162,10 +163,5 @@ func (c *controlPlane) restartAPIServer(ctx context.Context) error {
 func awaitFor(ctx context.Context, limit time.Duration, changed *live.Signal, holds func() bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for next := changed.Next(); !holds(); next = changed.Next() {
-		if !live.Pause(ctx, limit, next) {
-			return false
-		}
-	}
-	return true
+	return changed.Until(ctx, holds)
 }

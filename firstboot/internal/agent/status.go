@@ -39,8 +39,8 @@ func (a *agent) status() nodeapi.Status {
 			status.Etcd, status.Epoch = &state, max(status.Epoch, state.Epoch)
 		}
 	}
-	if a.vip != nil {
-		status.VIP = a.vip.State()
+	if c := a.controlPlane; c != nil && c.vip != nil {
+		status.VIP = c.vip.State()
 	}
 	_, waiting := status.Current()
 	status.Joined = !waiting
@@ -92,3 +92,17 @@ var (
 	loopback = netip.MustParseAddr("127.0.0.1")
 	booted   = sync.OnceValue(host.Booted)
 )
+
+func describePlan(p nodeapi.PlanStatus) string {
+	line := fmt.Sprintf("runs plan %d", p.Good.Serial)
+	if p.Why != "" {
+		line += " because " + p.Why
+	}
+	if !p.Trial.IsZero() {
+		line += fmt.Sprintf("; is trying plan %d", p.Trial.Serial)
+	}
+	if p.Failure.Error != "" {
+		line += "; " + p.Failure.Account()
+	}
+	return line
+}

@@ -3,14 +3,13 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"reflect"
-	"sync"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube/apiserver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/vip"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // silentFor is how long an API server may leave its check unanswered and keep the VIP. Two checks
@@ -19,15 +18,14 @@ const silentFor = 5 * time.Second
 
 var errNotServing = errors.New("its API server is not ready")
 
-func (c *controlPlane) newVIP() *vip.Candidate {
-	if !c.plan.VIP.IsValid() {
+func newVIP(p *plan.Plan, server *apiserver.Supervisor) *vip.Candidate {
+	if !p.VIP.IsValid() {
 		return nil
 	}
 	return &vip.Candidate{
-		Address: c.plan.VIP, Self: c.plan.Node.Peer().String(), Link: vip.Beside(c.plan.Node.Addresses, c.plan.VIP),
-		Wake: &c.serving.Signal,
+		Address: p.VIP, Self: p.Node.Peer().String(), Link: vip.Beside(p.Node.Addresses, p.VIP), Wake: &server.State.Signal,
 		Ready: func() error {
-			if !c.serving.Get().ready || time.Since(c.answered.Get()) > silentFor {
+			if !server.State.Get().Ready || time.Since(server.Answered.Get()) > silentFor {
 				return errNotServing
 			}
 			return nil
@@ -38,40 +36,24 @@ func (c *controlPlane) newVIP() *vip.Candidate {
 // keepVIP stands for election in the etcd that the node's API server runs on.
 func (c *controlPlane) keepVIP(ctx context.Context) {
 	for again := true; again; {
-		changed := c.serving.Next()
-		err := errNotServing
-		if on := c.serving.Get().launch; len(on.Servers) > 0 {
-			err = c.standForVIP(ctx, on)
+		changed := c.server.State.Next()
+		if on := c.server.State.Get().Launch; len(on.Servers) > 0 {
+			c.standForVIP(ctx, on)
 		}
-		c.vip.Report(err)
+		c.vip.Report(errNotServing)
 		again = live.Pause(ctx, steady, changed)
 	}
 }
 
-func (c *controlPlane) standForVIP(ctx context.Context, on launch) error {
-	etcd, err := dialEtcd(c.plan, on.Servers)
-	if err != nil {
-		return fmt.Errorf("making an etcd client: %w", err)
-	}
-	defer etcd.Close()
-	store := vip.InEtcd(etcd, c.plan.VIP)
-
-	standing, stop := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { c.vip.Run(standing, store) })
-	for changed := c.serving.Next(); reflect.DeepEqual(c.serving.Get().launch, on) && live.Pause(ctx, time.Hour, changed); {
-		changed = c.serving.Next()
-	}
-	stop()
-	wg.Wait()
-
+func (c *controlPlane) standForVIP(ctx context.Context, on apiserver.Launch) {
+	leases := vip.InEtcd(c.etcd.Client, c.plan.VIP)
+	c.server.During(ctx, on, func(ctx context.Context) { c.vip.Run(ctx, leases) })
 	// Only a firstboot that may be back in a moment leaves the address where it is.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), often)
 	defer cancel()
 	if ctx.Err() == nil || c.removed() || c.units.ShuttingDown(last) {
-		if err := c.vip.Resign(last, store); err != nil {
+		if err := c.vip.Resign(last, leases); err != nil {
 			slog.Info("the VIP's lease is left to run out", "error", err)
 		}
 	}
-	return errNotServing
 }

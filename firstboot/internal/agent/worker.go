@@ -8,14 +8,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -32,9 +36,24 @@ const (
 	coalesce = 100 * time.Millisecond
 )
 
+// workerInputs are the parts that the worker's steps use.
+type workerInputs struct {
+	plan      *plan.Plan
+	board     *steps.Board
+	units     *units.Manager
+	peers     *peers.Clients
+	installer *artifacts.Installer
+	follower  *follow.Follower
+	enroller  *enrol.Enroller
+	plans     *trial.Node
+	clone     *cloneRole
+	// trying is true if this run began as a trial, other than one that excuses the API server.
+	trying bool
+}
+
 // worker has the steps that make the machine a Node. Every role has them.
 type worker struct {
-	*agent
+	workerInputs
 	apiReady, kubeletHealthy, proxyHealthy func(context.Context) error
 
 	// own is this machine's Node, and sites are the others' places in the pod network.
@@ -57,16 +76,16 @@ type ownNode struct {
 	err string
 }
 
-func newWorker(a *agent) *worker {
+func newWorker(in workerInputs) *worker {
 	health := func(port uint16) func(context.Context) error {
 		return units.HTTPProbe("http://"+netip.AddrPortFrom(loopback, port).String()+"/healthz", nil)
 	}
 	w := &worker{
-		agent: a, network: podnet.Network{Cluster: a.plan.Cluster.PodRanges, BinDir: a.plan.Host.BinDir},
-		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(a.plan, plan.KubernetesCA)),
+		workerInputs: in, network: podnet.Network{Cluster: in.plan.Cluster.PodRanges, BinDir: in.plan.Host.BinDir},
+		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(in.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}
-	w.images = a.installer.Importer(a.plan.Images, a.plan.Host.BinDir)
+	w.images = in.installer.Importer(in.plan.Images, in.plan.Host.BinDir)
 	w.own.Set(ownNode{err: "it has not enrolled yet"})
 	return w
 }
@@ -86,6 +105,20 @@ func (w *worker) steps() []steps.Step {
 		{Name: nodeapi.StepKubelet, For: "the kubelet", After: kubeletAfter, Every: steady, Wake: &w.progress, Check: w.kubelet},
 		{Name: nodeapi.StepNetwork, For: "the pod network", After: after(nodeapi.StepAddress, nodeapi.StepPackages, nodeapi.StepEnrol), Every: steady, Wake: &w.routing, Check: w.podNetwork},
 		{Name: nodeapi.StepReady, For: "its Node to be Ready", After: after(nodeapi.StepKubelet), Every: steady, Wake: &w.progress, Check: w.ready},
+	}
+}
+
+// planStep asks a worker's cluster only once that has a ready API server. Until then the worker has
+// nothing to start, and a thousand of them would keep the control plane from starting.
+func (w *worker) planStep() steps.Step {
+	return steps.Step{
+		Name: nodeapi.StepPlan, For: "the cluster to say which plan it runs", Every: time.Hour, Wake: &w.follower.Picture.Signal,
+		Check: func(ctx context.Context) error {
+			if picture := w.follower.Picture.Get(); !w.plans.Decided() && !isCore(w.plan.Node) && len(picture.Ready()) == 0 {
+				return picture.Explain()
+			}
+			return w.plans.Decide(ctx)
+		},
 	}
 }
 
@@ -129,7 +162,7 @@ func (w *worker) enrol(ctx context.Context) error {
 	if cluster == "" {
 		return w.follower.Picture.Get().Explain()
 	}
-	if err := w.confirmClone(ctx, cluster); err != nil {
+	if err := w.clone.confirm(ctx, cluster, w.own.Get().node); err != nil {
 		return err
 	}
 	return w.enroller.Ensure(ctx, cluster)

@@ -51,6 +51,9 @@ type Client struct {
 	http *http.Client
 }
 
+// RESTClient makes the client one that can drain a Node.
+func (c *Client) RESTClient() rest.Interface { return c.REST }
+
 // FromFile returns a client whose certificate and key are in one file, which may be renewed.
 func FromFile(server, pemPath string) (*Client, error) {
 	transport := &renewing{path: pemPath, open: transportFor}

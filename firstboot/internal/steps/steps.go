@@ -112,19 +112,9 @@ func (b *Board) Keep(ctx context.Context, step Step) {
 
 // Await returns true once each of the steps that the node has was done, or false if ctx ends first.
 func (b *Board) Await(ctx context.Context, names ...nodeapi.StepName) bool {
-	for {
-		changed := b.Changed.Next()
-		if !slices.ContainsFunc(b.Steps(), func(s nodeapi.Step) bool {
-			return s.FirstDone.IsZero() && slices.Contains(names, s.Name)
-		}) {
-			return true
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-changed:
-		}
-	}
+	return b.Changed.Until(ctx, func() bool {
+		return !slices.ContainsFunc(b.Steps(), func(s nodeapi.Step) bool { return s.FirstDone.IsZero() && slices.Contains(names, s.Name) })
+	})
 }
 
 // Steps returns all steps, in order.

@@ -54,7 +54,7 @@ func TestEveryProgramOfEveryReleaseHasItsVersion(t *testing.T) {
 func TestThePlanListsThePasswordsInItsFiles(t *testing.T) {
 	t.Setenv("REGISTRY_PASSWORD", "of a registry")
 	p := file{
-		top: "registries: {registry.example.com: {username: me, passwordEnv: REGISTRY_PASSWORD}}",
+		top: "registries: {registry.example.com: {username: me, password: 'env:REGISTRY_PASSWORD'}}",
 		defaults: `containerd: "plugins.x = {auth = {password = 'inline'}}", ` +
 			`files: [{path: /etc/mine.toml, content: "password = 'in a file'"}]`,
 	}.plan(t, "w").Plan

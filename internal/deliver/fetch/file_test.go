@@ -18,6 +18,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 const tool = "https://files.invalid/v1/tool"
@@ -49,7 +50,7 @@ func TestAFileIsFetchedOnceAndPinned(t *testing.T) {
 	says(t, w.ends(fetch.Present)[0].Unchecked, "unreachable")
 
 	w.down = false
-	must(t, os.WriteFile(filepath.Join(w.Dir, "sha256", sum(program)), []byte("rotten"), 0o600))
+	must.Do(os.WriteFile(filepath.Join(w.Dir, "sha256", sum(program)), []byte("rotten"), 0o600))
 	w.ends(fetch.Fetched)
 	w.holds("sha256/"+sum(program), program)
 	w.holds(tool, program)
@@ -173,8 +174,8 @@ func TestResuming(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := withTool(t)
-			must(t, os.Mkdir(filepath.Join(w.Dir, ".partial"), 0o700))
-			must(t, os.WriteFile(filepath.Join(w.Dir, ".partial", sum(program)), row.left, 0o600))
+			must.Do(os.Mkdir(filepath.Join(w.Dir, ".partial"), 0o700))
+			must.Do(os.WriteFile(filepath.Join(w.Dir, ".partial", sum(program)), row.left, 0o600))
 			w.meddle = func(_ http.ResponseWriter, r *http.Request) bool {
 				if row.noRanges {
 					r.Header.Del("Range")
@@ -244,7 +245,7 @@ func (w *world) publishSystem(s generator.System, build string) []netboot.File {
 		w.put(url, listing)
 		return listing, nil
 	})
-	must(w.t, err)
+	must.Do(err)
 	for _, f := range files {
 		content := []byte(f.URL + build)
 		w.put(f.URL, content)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 const app, appRepository = "registry.invalid/team/app:1", "registry.invalid/v2/team/app"
@@ -31,7 +32,7 @@ func withApp(t *testing.T, arches ...string) *world {
 
 func (w *world) unpacked(item fetch.Item) map[string]string {
 	file, err := os.Open(filepath.Join(w.Dir, "sha256", item.SHA256))
-	must(w.t, err)
+	must.Do(err)
 	defer file.Close()
 	members := map[string]string{}
 	for archive := tar.NewReader(file); ; {
@@ -39,9 +40,9 @@ func (w *world) unpacked(item fetch.Item) map[string]string {
 		if errors.Is(err, io.EOF) {
 			return members
 		}
-		must(w.t, err)
+		must.Do(err)
 		content, err := io.ReadAll(archive)
-		must(w.t, err)
+		must.Do(err)
 		members[header.Name] = string(content)
 	}
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 // world is an operator's folder and an upstream. One server on loopback answers for every host.
@@ -92,7 +93,7 @@ func (w *world) run() fetch.Result {
 	w.t.Helper()
 	w.asked = nil
 	result, err := fetch.Run(w.t.Context(), w.Options)
-	must(w.t, err)
+	must.Do(err)
 	for url, pin := range result.Artifacts {
 		w.Lock.Artifacts[url] = pin
 	}
@@ -144,7 +145,7 @@ func (w *world) store(repository, kind, mediaType string, content []byte) oci.De
 
 func encode[T any](t *testing.T, v T) []byte {
 	text, err := json.Marshal(v)
-	must(t, err)
+	must.Do(err)
 	return text
 }
 
@@ -172,13 +173,6 @@ func (w *world) push(repository, version string, arches ...string) digest.Digest
 	}
 	w.put(repository+"/manifests/1", top)
 	return w.store(repository, "manifests", "", top).Digest
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func says(t *testing.T, text string, parts ...string) {

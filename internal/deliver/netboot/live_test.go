@@ -13,6 +13,8 @@ import (
 	"github.com/coreos/go-systemd/v22/unit"
 	ignition "github.com/coreos/ignition/v2/config/v3_4"
 	"github.com/coreos/ignition/v2/config/v3_4/types"
+
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 const (
@@ -43,7 +45,7 @@ var liveSystems = map[string]struct {
 // liveConfig returns what Ignition makes of the config in a script's initrd.
 func (m machine) liveConfig(script, configAt string) (types.Config, map[string]string) {
 	m.t.Helper()
-	files := must(unpack(m.get(after(script, "initrd --name rekindle.cpio "), http.StatusOK)))
+	files := must.Get(unpack(m.get(after(script, "initrd --name rekindle.cpio "), http.StatusOK)))
 	config, report, err := ignition.Parse([]byte(files[configAt]))
 	if err != nil || len(report.Entries) > 0 {
 		m.t.Fatalf("Ignition says %v: %s", err, report)
@@ -56,7 +58,7 @@ func (m machine) liveConfig(script, configAt string) (types.Config, map[string]s
 func (r *room) runLive(config types.Config, disk, ending string) (command string, err error) {
 	dir := r.t.TempDir()
 	for _, file := range config.Storage.Files {
-		r.write(filepath.Join(dir, filepath.Base(file.Path)), string(must(contentOf(file))))
+		r.write(filepath.Join(dir, filepath.Base(file.Path)), string(must.Get(contentOf(file))))
 	}
 	for _, name := range []string{"flatcar-install", "coreos-installer"} {
 		r.write(filepath.Join(dir, name), "#!/bin/sh\nprintf %s \"${0##*/} $*\" >ran\n"+ending)
@@ -64,7 +66,7 @@ func (r *room) runLive(config types.Config, disk, ending string) (command string
 	r.write(filepath.Join(dir, "sleep"), "#!/bin/sh\n[ $1 = 120 ]")
 	r.write(filepath.Join(dir, "sync"), "#!/bin/sh\n")
 	env, args := []string{"DISK=" + disk, "PATH=" + dir + ":" + os.Getenv("PATH")}, []string{}
-	for _, option := range must(unit.DeserializeOptions(strings.NewReader(*config.Systemd.Units[0].Contents))) {
+	for _, option := range must.Get(unit.DeserializeOptions(strings.NewReader(*config.Systemd.Units[0].Contents))) {
 		switch option.Name {
 		case "Environment":
 			env = append(env, option.Value)
@@ -92,7 +94,7 @@ func TestFlatcarAndFedoraCoreOSRunTheirOwnInstallers(t *testing.T) {
 				"kernel --name kernel SERVER"+system.kernel+" initrd=rekindle.cpio initrd=initrd "+system.line+" ", "initrd --name initrd SERVER"+system.initrd+" ")
 			m.get(system.kernel, http.StatusOK)
 			config, _ := m.liveConfig(script, system.configAt)
-			if own := must(os.ReadFile(filepath.Join(r.out, "nodes", name, "config.ign"))); string(must(contentOf(config.Storage.Files[0]))) != string(own) {
+			if own := must.Get(os.ReadFile(filepath.Join(r.out, "nodes", name, "config.ign"))); string(must.Get(contentOf(config.Storage.Files[0]))) != string(own) {
 				t.Error("the installer is not given the node's config")
 			}
 

@@ -23,6 +23,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 
@@ -71,20 +72,13 @@ type room struct {
 	log bytes.Buffer
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func newRoom(t *testing.T, nodes string) *room { return roomOf(t, clusterHead+nodes) }
 
 func roomOf(t *testing.T, cluster string) *room {
 	dir := t.TempDir()
 	r := &room{t: t, file: filepath.Join(dir, "cluster.yaml"), out: filepath.Join(dir, "out")}
 	r.write(r.file, cluster)
-	must(workspace.Init(r.file, time.Now()))
+	must.Get(workspace.Init(r.file, time.Now()))
 	r.edit("", "")
 	fetched := map[string]bool{}
 	for _, n := range r.workspace.Cluster.Nodes() {
@@ -107,17 +101,17 @@ func (r *room) write(path, content string) {
 // edit changes the cluster file and generates.
 func (r *room) edit(before, after string) {
 	r.declare(before, after)
-	must(r.workspace.Generate(r.out, generator.Inputs{Firstboot: func(string) ([]byte, error) { return []byte(firstboot), nil }}))
+	must.Get(r.workspace.Generate(r.out, generator.Inputs{Firstboot: func(string) ([]byte, error) { return []byte(firstboot), nil }}))
 }
 
 func (r *room) declare(before, after string) {
-	r.write(r.file, strings.Replace(string(must(os.ReadFile(r.file))), before, after, 1))
-	r.workspace = must(workspace.Open(r.file))
+	r.write(r.file, strings.Replace(string(must.Get(os.ReadFile(r.file))), before, after, 1))
+	r.workspace = must.Get(workspace.Open(r.file))
 }
 
 // fetch stores files whose content is their URL, over and over.
 func (r *room) fetch(n generator.Node) {
-	for _, file := range must(Files(r.t.Context(), n.System(), func(_ context.Context, url string) ([]byte, error) {
+	for _, file := range must.Get(Files(r.t.Context(), n.System(), func(_ context.Context, url string) ([]byte, error) {
 		r.write(filepath.Join(r.out, "artifacts", mirrored(url)), listings[url])
 		return []byte(listings[url]), nil
 	})) {
@@ -127,12 +121,12 @@ func (r *room) fetch(n generator.Node) {
 
 // restart replaces the server with one that knows only what is on disk, at the same URL.
 func (r *room) restart() {
-	r.folder = must(Open(r.out))
+	r.folder = must.Get(Open(r.out))
 	next := httptest.NewUnstartedServer((&Server{Folder: r.folder, Log: r}).Handler())
 	if r.http != nil {
 		r.http.Close()
 		next.Listener.Close()
-		next.Listener = must(net.Listen("tcp", r.http.Listener.Addr().String()))
+		next.Listener = must.Get(net.Listen("tcp", r.http.Listener.Addr().String()))
 	}
 	next.Start()
 	r.t.Cleanup(next.Close)
@@ -177,7 +171,7 @@ func (r *room) prepare(name string) (Install, error) {
 // arm does so through a store of its own, as "rekindle reimage" does, and returns the token.
 func (r *room) arm(name string, lasts time.Duration) string {
 	r.t.Helper()
-	a := arming.New(must(r.prepare(name)).Target, time.Now().Add(lasts))
+	a := arming.New(must.Get(r.prepare(name)).Target, time.Now().Add(lasts))
 	if err := arming.In(r.out).Put(name, a); err != nil {
 		r.t.Fatal(err)
 	}
@@ -199,7 +193,7 @@ func (m machine) do(method, url, body string, change func(*http.Request)) (int, 
 	if strings.HasPrefix(url, "/") {
 		url = m.http.URL + url
 	}
-	request := must(http.NewRequestWithContext(m.t.Context(), method, url, strings.NewReader(body)))
+	request := must.Get(http.NewRequestWithContext(m.t.Context(), method, url, strings.NewReader(body)))
 	change(request)
 	response, err := m.client.Do(request)
 	if err != nil {
@@ -224,7 +218,7 @@ func (m machine) get(url string, want int) string {
 
 func (m machine) report(url string, state plan.InstallState, message string, want int) {
 	m.t.Helper()
-	body := must(json.Marshal(plan.InstallReport{State: state, Message: message}))
+	body := must.Get(json.Marshal(plan.InstallReport{State: state, Message: message}))
 	if status, content := m.do(http.MethodPost, url, string(body), func(*http.Request) {}); status != want {
 		m.t.Errorf("reporting %s: got %d, %q; want %d", state, status, content, want)
 	}
@@ -267,6 +261,6 @@ func unpack(archive string) (map[string]string, error) {
 		if _, ok := files[filepath.Dir(member.Name)]; !ok {
 			return nil, fmt.Errorf("%s comes before its folder", member.Name)
 		}
-		files[member.Name] = string(must(io.ReadAll(members)))
+		files[member.Name] = string(must.Get(io.ReadAll(members)))
 	}
 }

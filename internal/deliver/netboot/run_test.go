@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/pxe"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 func (r *room) awaitLogged(text string) {
@@ -57,7 +58,7 @@ func TestIPXEComesFromTheNamedFolderOrElseTheFetchedArchive(t *testing.T) {
 		if err := members.WriteHeader(&tar.Header{Name: name, Size: int64(len(name))}); err != nil {
 			t.Fatal(err)
 		}
-		must(members.Write([]byte(name)))
+		must.Get(members.Write([]byte(name)))
 	}
 	if err := errors.Join(members.Close(), zipped.Close()); err != nil {
 		t.Fatal(err)
@@ -69,7 +70,7 @@ func TestIPXEComesFromTheNamedFolderOrElseTheFetchedArchive(t *testing.T) {
 
 	s := &Server{Folder: r.folder, IPXEDir: t.TempDir()}
 	r.write(filepath.Join(s.IPXEDir, "undionly.kpxe"), "the user's own")
-	expectIn(t, string(must(s.Loader(pxe.BIOS))), "the user's own")
+	expectIn(t, string(must.Get(s.Loader(pxe.BIOS))), "the user's own")
 	_, err := s.Loader(pxe.UEFIAMD64)
 	expectIn(t, fmt.Sprint(err), "snponly.efi is not in "+s.IPXEDir)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 // load does what iPXE and then "firstboot install" do before the disk is written.
@@ -33,7 +34,7 @@ func (m machine) load(name, mac string) (job plan.Installation) {
 		if fmt.Sprintf("%x", sha256.Sum256([]byte(content))) != d.Digest {
 			m.t.Errorf("%s has another digest", d.URL)
 		}
-		if config := must(os.ReadFile(filepath.Join(m.out, "nodes", name, "user-data"))); d == job.Seed && !strings.Contains(content, string(config)) {
+		if config := must.Get(os.ReadFile(filepath.Join(m.out, "nodes", name, "user-data"))); d == job.Seed && !strings.Contains(content, string(config)) {
 			m.t.Errorf("the seed does not hold the config of %s", name)
 		}
 	}
@@ -92,7 +93,7 @@ func TestAFailedInstallIsTriedAgainFromAnyAddress(t *testing.T) {
 func TestWhatSendsAnArmedMachineToItsDisk(t *testing.T) {
 	for why, change := range map[string]func(*room){
 		"its arming has expired":                        func(r *room) { r.arm("cp-1", -time.Second) },
-		"it is not armed":                               func(r *room) { must(r.folder.Armings.Cancel("cp-1")) },
+		"it is not armed":                               func(r *room) { must.Get(r.folder.Armings.Cancel("cp-1")) },
 		"cp-1.json is damaged":                          func(r *room) { r.write(filepath.Join(r.out, "armed", "cp-1.json"), `{"format":1,"tok`) },
 		"is now declared as the disk with serial S3":    func(r *room) { r.edit("S1", "S3") },
 		"is not the file that index.json describes":     func(r *room) { r.write(filepath.Join(r.out, "nodes", "cp-1", "user-data"), "edited") },
@@ -134,7 +135,7 @@ func TestAFileThatWasDamagedAfterItsFetchIsNoticed(t *testing.T) {
 	r := newRoom(t, "")
 	n := r.workspace.Cluster.Nodes()[0]
 	pins := map[string]string{}
-	for _, file := range must(Files(t.Context(), n.System(), nil)) {
+	for _, file := range must.Get(Files(t.Context(), n.System(), nil)) {
 		pins[file.URL] = fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Repeat(file.URL, 2000))))
 	}
 	for url := range pins {
@@ -206,7 +207,7 @@ func Test500MachinesInstallAtOnce(t *testing.T) {
 }
 
 func TestTheManualsExampleNetboots(t *testing.T) {
-	_, example, _ := strings.Cut(string(must(os.ReadFile("../../../docs/bare-metal.md"))), "```yaml\n")
+	_, example, _ := strings.Cut(string(must.Get(os.ReadFile("../../../docs/bare-metal.md"))), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
 	r := roomOf(t, example)
 	for i, n := range r.workspace.Cluster.Nodes() {
@@ -232,7 +233,7 @@ func TestANodesOwnImageIsServedByItsDigest(t *testing.T) {
 	expectIn(t, script, at["kernel"], at["initrd"])
 	expectIn(t, installation, at["disk"])
 	expectIn(t, m.get(at["disk"], http.StatusOK), "images.test/disk")
-	if index := must(os.ReadFile(filepath.Join(r.out, "index.json"))); strings.Contains(script+installation+r.logged()+string(index), "s3cret") {
+	if index := must.Get(os.ReadFile(filepath.Join(r.out, "index.json"))); strings.Contains(script+installation+r.logged()+string(index), "s3cret") {
 		t.Error("a URL's signature is passed on")
 	}
 

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/seed"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 var cloudConfig = map[string][]byte{
@@ -23,21 +24,14 @@ var cloudConfig = map[string][]byte{
 	"network-config": []byte("version: 2\n"), "user-data.gz": []byte("for a platform"),
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // artifacts makes files of these sizes, and returns their folder, digests and places on a seed.
 func artifacts(t *testing.T, sizes ...int) (dir string, digests []string, files map[string]string) {
 	dir, files = t.TempDir(), map[string]string{}
-	must(t, os.Mkdir(filepath.Join(dir, "sha256"), 0o700))
+	must.Do(os.Mkdir(filepath.Join(dir, "sha256"), 0o700))
 	for i, size := range sizes {
 		content := bytes.Repeat([]byte{byte('a' + i)}, size)
 		digest := fmt.Sprintf("%x", sha256.Sum256(content))
-		must(t, os.WriteFile(filepath.Join(dir, "sha256", digest), content, 0o600))
+		must.Do(os.WriteFile(filepath.Join(dir, "sha256", digest), content, 0o600))
 		digests, files["artifacts/sha256/"+digest] = append(digests, digest), string(content)
 	}
 	return dir, digests, files
@@ -46,9 +40,9 @@ func artifacts(t *testing.T, sizes ...int) (dir string, digests []string, files 
 func write(t *testing.T, config map[string][]byte, dir string, digests ...string) (*seed.Image, string) {
 	t.Helper()
 	image, err := seed.New(config, dir, digests...)
-	must(t, err)
+	must.Do(err)
 	file, err := os.Create(filepath.Join(t.TempDir(), "seed.iso"))
-	must(t, err)
+	must.Do(err)
 	defer file.Close()
 	if n, err := image.WriteTo(file); err != nil || n != image.Size() {
 		t.Fatalf("wrote %d of %d bytes: %v", n, image.Size(), err)
@@ -71,7 +65,7 @@ func run(t *testing.T, program string, args ...string) string {
 func extract(t *testing.T, iso string) map[string]string {
 	dir, files := t.TempDir(), map[string]string{}
 	run(t, "bsdtar", "-xpf", iso, "-C", dir)
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
+	must.Do(fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
 		if err != nil || e.IsDir() {
 			return err
 		}
@@ -135,7 +129,7 @@ func TestTheSameInputGivesTheSameBytes(t *testing.T) {
 		t.Error("the two differ")
 	}
 	_, other := write(t, map[string][]byte{"user-data": []byte("other"), "meta-data": []byte("x")}, dir, digests...)
-	must(t, os.Truncate(second, image.Size()-1))
+	must.Do(os.Truncate(second, image.Size()-1))
 	if image.WrittenTo(other) || image.WrittenTo(second) {
 		t.Error("another image, or a cut one, is taken for it")
 	}
@@ -144,20 +138,20 @@ func TestTheSameInputGivesTheSameBytes(t *testing.T) {
 func TestAnArtifactOver4GiBIsStreamedInExtents(t *testing.T) {
 	const size = 5<<30 + 3
 	dir, digests, _ := artifacts(t, 1)
-	must(t, os.Truncate(filepath.Join(dir, "sha256", digests[0]), size))
+	must.Do(os.Truncate(filepath.Join(dir, "sha256", digests[0]), size))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	image, err := seed.New(cloudConfig, dir, digests...)
-	must(t, err)
+	must.Do(err)
 	start := &firstBytes{left: 64 << 20}
 	start.file, err = os.Create(filepath.Join(t.TempDir(), "seed.iso"))
-	must(t, err)
+	must.Do(err)
 	defer start.file.Close()
 	_, _ = image.WriteTo(start)
 	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 4<<20 {
 		t.Errorf("it took %d bytes of memory", after.TotalAlloc-before.TotalAlloc)
 	}
-	must(t, start.file.Truncate(image.Size())) // the rest is zeros
+	must.Do(start.file.Truncate(image.Size())) // the rest is zeros
 	if listing := run(t, "bsdtar", "-tvf", start.file.Name()); !strings.Contains(listing, fmt.Sprint(size)) {
 		t.Error(listing)
 	}

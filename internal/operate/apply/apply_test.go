@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 
@@ -42,10 +43,10 @@ func TestPreviewIsAsTheManualShows(t *testing.T) {
 	b.edit("1.34.3\n", "1.34.3\n  apiServer: {args: {audit-log-maxage: 30}}\n")
 	lock := b.read(workspace.LockName)
 	var shown strings.Builder
-	if err := must(b.operator().Preview(t.Context())).WritePreview(&shown); err != nil {
+	if err := must.Get(b.operator().Preview(t.Context())).WritePreview(&shown); err != nil {
 		t.Fatal(err)
 	}
-	manual := string(must(os.ReadFile("../../../docs/changes.md")))
+	manual := string(must.Get(os.ReadFile("../../../docs/changes.md")))
 	if !strings.Contains(manual, "$ rekindle apply --dry-run\n"+strings.TrimSpace(shown.String())+"\n```") {
 		t.Errorf("docs/changes.md does not show\n%s", &shown)
 	}
@@ -120,14 +121,14 @@ func TestANodeThatGoesAfterAnsweringIsAway(t *testing.T) {
 	b := newBench(t)
 	b.Change(func() {
 		b.Machine("cp-1").Before = func(route nodeapi.Route) *nodeapi.Error {
-			if route == nodeapi.RouteRunningPlan || route == nodeapi.RouteCommittedPlan {
+			if route == nodeapi.RouteRunningPlan.Route() || route == nodeapi.RouteCommittedPlan.Route() {
 				return &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: "restarting"}
 			}
 			return nil
 		}
 	})
 	b.setMaxPods(200)
-	if n := must(b.operator().Preview(t.Context())).Nodes[0]; n.Name != "cp-1" || n.Standing != Away || len(n.Diff) == 0 {
+	if n := must.Get(b.operator().Preview(t.Context())).Nodes[0]; n.Name != "cp-1" || n.Standing != Away || len(n.Diff) == 0 {
 		t.Errorf("got %+v", n)
 	}
 }
@@ -138,7 +139,7 @@ func TestInterruptLeavesTheRolloutAlone(t *testing.T) {
 	b.conduct = func() { interrupt(errors.New("interrupted")) }
 	b.setMaxPods(200)
 	o := b.operator()
-	if err := o.Apply(ctx, must(o.Preview(ctx))); err == nil || !strings.Contains(err.Error(), "the nodes carry on by themselves") {
+	if err := o.Apply(ctx, must.Get(o.Preview(ctx))); err == nil || !strings.Contains(err.Error(), "the nodes carry on by themselves") {
 		t.Fatalf("got %v", err)
 	}
 	b.Change(func() { b.conduct = b.finish })
@@ -205,7 +206,7 @@ func TestRacesWhileAsking(t *testing.T) {
 		b := newBench(t)
 		b.setMaxPods(200)
 		o := b.operator()
-		r := must(o.Preview(t.Context()))
+		r := must.Get(o.Preview(t.Context()))
 		b.Change(func() { meanwhile(b) })
 		if err := o.Apply(t.Context(), r); err == nil || !strings.Contains(err.Error(), want) || len(b.published) > 0 {
 			t.Errorf("got %v; want %q", err, want)
@@ -237,7 +238,7 @@ func TestClustersThatCannotBeChanged(t *testing.T) {
 	}
 	for want, spoil := range map[string]func(b *bench, name string){
 		"apply changes only a running cluster": func(b *bench, name string) { b.Machine(name).PowerOff() },
-		"etcd has no quorum":                   func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteRollout, noQuorum) },
+		"etcd has no quorum":                   func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteRollout.Route(), noQuorum) },
 		"nothing was published":                func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteUpload, noQuorum) },
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -300,7 +301,7 @@ func TestFetchedProgramsAreUploadedWithoutAServer(t *testing.T) {
 			lock.Artifacts[download.URL] = digest
 		}
 	}
-	b.write(workspace.LockName, string(must(lock.Marshal())))
+	b.write(workspace.LockName, string(must.Get(lock.Marshal())))
 	b.write("out/artifacts/sha256/"+digest, "a kubelet")
 	b.apply("", "Uploading kubelet 1.34.4")
 	if !slices.Contains(b.uploads["cp-2"], digest) {
@@ -327,7 +328,7 @@ defaults:
 		b.write("objects.yaml", fill("{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: b}, stringData: {word: SECRET-object}}"))
 		b.write("cluster.yaml", strings.Replace(clusterFile, "defaults:\n", fill(secrets), 1))
 		r := b.apply("", "plain"+round, "object Secret b/a", "file /etc/private")
-		if all := b.said.String() + string(must(json.Marshal(r))); strings.Contains(all, "hush") {
+		if all := b.said.String() + string(must.Get(json.Marshal(r))); strings.Contains(all, "hush") {
 			t.Errorf("a secret is in\n%s", &b.said)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/fleettest"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 
@@ -65,11 +66,11 @@ func newBench(t *testing.T, edits ...string) *bench {
 		uploads: map[string][]string{},
 	}
 	b.conduct = b.finish
-	b.write(workspace.SecretsName, string(must(b.Secrets.Marshal(nil))))
+	b.write(workspace.SecretsName, string(must.Get(b.Secrets.Marshal(nil))))
 	b.write("cluster.yaml", clusterFile)
 	b.edit(edits...)
 	for name, sealed := range b.generate().Plans {
-		b.run(must(plan.Open(b.Fleet.Root.Trust, sealed)))
+		b.run(must.Get(plan.Open(b.Fleet.Root.Trust, sealed)))
 		if slices.Contains(names, name) {
 			b.Machine(name).Routes = b.routes(name)
 		}
@@ -77,15 +78,8 @@ func newBench(t *testing.T, edits ...string) *bench {
 	return b
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func (b *bench) read(name string) string {
-	return string(must(os.ReadFile(filepath.Join(b.dir, name))))
+	return string(must.Get(os.ReadFile(filepath.Join(b.dir, name))))
 }
 
 func (b *bench) write(name, content string) {
@@ -113,11 +107,11 @@ func (b *bench) inputs() generator.Inputs {
 }
 
 func (b *bench) open() *workspace.Workspace {
-	return must(workspace.Open(filepath.Join(b.dir, "cluster.yaml")))
+	return must.Get(workspace.Open(filepath.Join(b.dir, "cluster.yaml")))
 }
 
 func (b *bench) generate() *generator.Output {
-	return must(b.open().Generate(filepath.Join(b.dir, "out"), b.inputs()))
+	return must.Get(b.open().Generate(filepath.Join(b.dir, "out"), b.inputs()))
 }
 
 func (b *bench) operator() *Operator {
@@ -199,17 +193,17 @@ func (b *bench) routes(name string) http.Handler {
 			}
 		})
 	}
-	handle(nodeapi.RouteRunningPlan, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteRunningPlan.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		return out.Encode(nodeapi.SealedPlan{Sealed: b.running[name].Sealed})
 	})
-	handle(nodeapi.RouteCommittedPlan, func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
+	handle(nodeapi.RouteCommittedPlan.Route(), func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
 		var query nodeapi.CommittedQuery
 		if err := json.NewDecoder(r.Body).Decode(&query); err != nil {
 			return err
 		}
 		return out.Encode(nodeapi.Committed{SealedPlan: nodeapi.SealedPlan{Sealed: b.committed[query.Owner].Sealed}})
 	})
-	handle(nodeapi.RouteRollout, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteRollout.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		if b.rollout.State == nodeapi.RolloutMoving && b.conduct != nil {
 			b.conduct()
 		}
@@ -248,9 +242,9 @@ func (b *bench) publish(out *json.Encoder, w http.ResponseWriter, r *http.Reques
 		if err := values.Decode(&sealed); err != nil {
 			return err
 		}
-		opened := must(plan.Open(b.Fleet.Root.Trust, sealed))
+		opened := must.Get(plan.Open(b.Fleet.Root.Trust, sealed))
 		plans[opened.Node.Name] = opened
-		if locked := must(generator.ParseLock([]byte(b.read(workspace.LockName)))).Nodes[opened.Node.Name]; refOf(locked) != opened.Ref {
+		if locked := must.Get(generator.ParseLock([]byte(b.read(workspace.LockName)))).Nodes[opened.Node.Name]; refOf(locked) != opened.Ref {
 			b.t.Errorf("the plan of %s is published before the lock file has it", opened.Node.Name)
 		}
 	}

@@ -41,7 +41,7 @@ func TestSurveyTellsFailuresApart(t *testing.T) {
 func TestSurveyDoesNotBelieveAnEarlierQuorum(t *testing.T) {
 	c := fleettest.New(t, "cp-1")
 	c.Machine("cp-1").Before = func(route nodeapi.Route) *nodeapi.Error {
-		if route == nodeapi.RouteEtcd {
+		if route == nodeapi.RouteEtcd.Route() {
 			return &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: "busy"}
 		}
 		return nil

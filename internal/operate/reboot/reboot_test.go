@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
+	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
@@ -46,7 +47,7 @@ func TestWhatTheClusterCanSpare(t *testing.T) {
 		}},
 		"while nobody can say whether there is one": {nodes: []string{"cp-1", "w-1"}, reboot: "w-1", refusal: "the disk is slow", arrange: func(b *bench) {
 			b.Machine("cp-1").Before = func(route nodeapi.Route) *nodeapi.Error {
-				if route == nodeapi.RouteRollout {
+				if route == nodeapi.RouteRollout.Route() {
 					return &nodeapi.Error{Code: nodeapi.CodeFailed, Message: "the disk is slow"}
 				}
 				return nil
@@ -89,7 +90,7 @@ func TestANodeIsDrainedAndLeftToLiftItsCordon(t *testing.T) {
 	b.Kubernetes.AddPod("scratch", "")
 	b.expect(b.reboot("w-1"), "", "cordon w-1", "evict web", "evict scratch", "w-1 reboot")
 	b.expectSaid("No controller will bring back shop/scratch.")
-	if boot := b.Kubernetes.Node.Annotations[nodeapi.RebootAnnotation]; boot != "first" {
+	if boot := b.Kubernetes.Node.Annotations[drain.RebootAnnotation]; boot != "first" {
 		t.Errorf("the cordon names the boot %q", boot)
 	}
 }
@@ -135,7 +136,7 @@ func TestANodeWaitsForItsTurn(t *testing.T) {
 	b := newBench(t, three...)
 	m := b.Machine("cp-1")
 	m.Before = func(route nodeapi.Route) *nodeapi.Error {
-		if route == nodeapi.RouteReboot {
+		if route == nodeapi.RouteReboot.Route() {
 			return &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: "the turn is taken"}
 		}
 		return nil

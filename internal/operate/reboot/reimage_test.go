@@ -162,7 +162,7 @@ func TestNoRunningMachineIsLeftArmed(t *testing.T) {
 		b.serve()
 		b.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
 		b.Machine("w-1").Before = func(route nodeapi.Route) *nodeapi.Error {
-			if route == nodeapi.RouteReboot {
+			if route == nodeapi.RouteReboot.Route() {
 				return &nodeapi.Error{Code: nodeapi.CodeFailed, Message: "systemd says no"}
 			}
 			return nil
@@ -228,7 +228,7 @@ func TestANodeThatCannotCheckItsDiskIsStillRepaired(t *testing.T) {
 	b.serve()
 	b.netboots("cp-2")
 	b.Machine("cp-2").Before = func(route nodeapi.Route) *nodeapi.Error {
-		if route == nodeapi.RouteInstallDisk {
+		if route == nodeapi.RouteInstallDisk.Route() {
 			return &nodeapi.Error{Code: nodeapi.CodeFailed, Message: "sysfs is gone"}
 		}
 		return nil

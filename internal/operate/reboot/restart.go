@@ -121,8 +121,9 @@ func (r *restart) drain(ctx context.Context) error {
 		} else if !ok {
 			return nodeapi.Wait{For: "a ready API server", Remedy: "see `rekindle status`"}, nil
 		}
+		node.Reason = drain.ForReboot(r.before.Status.BootID)
 		r.cordoned = node
-		if err := node.CordonForReboot(ctx, r.before.Status.BootID); err != nil {
+		if err := node.Cordon(ctx); err != nil {
 			return nodeapi.Wait{For: "its cordon", Error: err.Error()}, nil
 		}
 		return nodeapi.Wait{}, nil
@@ -244,7 +245,7 @@ func (r *restart) giveUp(ctx context.Context, cause error) error {
 	defer cancel()
 	failed := r.disarm()
 	if r.cordoned.API != nil {
-		if err := r.cordoned.UncordonUnrebooted(ctx); err != nil {
+		if err := r.cordoned.Uncordon(ctx); err != nil {
 			failed = errors.Join(failed, fmt.Errorf("%w; run `kubectl uncordon %s`", err, r.node))
 		}
 	}

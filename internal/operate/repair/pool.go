@@ -33,7 +33,7 @@ func (o *Operator) prepareDismissal(ctx context.Context, name string, clones []f
 	}
 	api, err := o.Fleet.Kubernetes(d.planes[0].Node)
 	for _, clone := range d.clones {
-		d.nodes = append(d.nodes, drain.Node{API: api, Name: clone.Node.Name, Gone: clone.Gone() || clone.Removed()})
+		d.nodes = append(d.nodes, drain.Node{API: api, Name: clone.Node.Name, Reason: drain.ForRemoval, Gone: clone.Gone() || clone.Removed()})
 	}
 	return d, err
 }

@@ -152,7 +152,7 @@ func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*remova
 		return nil, err
 	}
 
-	r.node.Name = node.Name
+	r.node.Name, r.node.Reason = node.Name, drain.ForRemoval
 	r.node.Gone = r.target.Removed() || slices.Contains([]fleet.Reach{fleet.Off, fleet.Foreign, fleet.Misplaced}, r.target.Reach)
 	r.node.API, err = o.Fleet.Kubernetes(planes[0].Node)
 	return r, err

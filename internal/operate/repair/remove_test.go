@@ -44,7 +44,7 @@ func TestRemoveRefusesAndChangesNothing(t *testing.T) {
 			[]string{"cp-1", "cp-2", "etcd-1"}, func(b *bench) { b.Machine("cp-2").PowerOff() }, "cp-1", "no other control-plane node",
 		},
 		"the dry run fails": {
-			[]string{"cp-1", "cp-2"}, func(b *bench) { b.failRoute("cp-2", nodeapi.RouteRemove, 0, 1, nodeapi.CodeRefused) }, "cp-1", "the node says no",
+			[]string{"cp-1", "cp-2"}, func(b *bench) { b.failRoute("cp-2", nodeapi.RouteRemove.Route(), 0, 1, nodeapi.CodeRefused) }, "cp-1", "the node says no",
 		},
 		"an outdated lock file": {[]string{"cp-1", "w-1"}, func(b *bench) { b.Machine("w-1").Status.Generation = 2 }, "w-1", "newest lock file"},
 		"the user says no":      {[]string{"cp-1", "w-1"}, (*bench).decline, "w-1", "declined"},
@@ -105,11 +105,11 @@ func TestRemoveWaitsForPodsOnlyOnALiveMachine(t *testing.T) {
 func TestRemoveKeepsTheCordonOnlyInDoubt(t *testing.T) {
 	b := newBench(t, "cp-1", "w-1")
 	b.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
-	b.failRoute("cp-1", nodeapi.RouteRemove, 1, 1, nodeapi.CodeFailed)
+	b.failRoute("cp-1", nodeapi.RouteRemove.Route(), 1, 1, nodeapi.CodeFailed)
 	b.expect(b.remove(b.ctx, b.node("w-1")), "run `rekindle remove w-1` again")
 	b.expectCalls("cordon w-1")
 
-	b.Change(func() { b.failRoute("cp-1", nodeapi.RouteRemove, 1, 1, nodeapi.CodeRefused) })
+	b.Change(func() { b.failRoute("cp-1", nodeapi.RouteRemove.Route(), 1, 1, nodeapi.CodeRefused) })
 	b.expect(b.remove(b.ctx, b.node("w-1")), "w-1 stays in the cluster")
 	b.expectCalls("uncordon w-1")
 }

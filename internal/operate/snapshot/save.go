@@ -7,10 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -37,12 +37,11 @@ func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved
 	if err := checkTarget(path, replace); err != nil {
 		return Saved{}, err
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
+	partial, err := durable.Stage(path, 0o600)
 	if err != nil {
 		return Saved{}, fmt.Errorf("cannot write beside %s: %w", path, err)
 	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
+	defer partial.Discard()
 
 	answers := f.Survey(ctx, f.With(pki.Etcd))
 	voters := answers.Voters()
@@ -55,7 +54,7 @@ func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved
 
 	var failures []error
 	for _, voter := range voters {
-		info, err := download(ctx, f, voter.Node, partial)
+		info, err := download(ctx, f, voter.Node, partial.File)
 		if err == nil {
 			return Saved{Format: Format, Path: path, Node: voter.Node.Name, Info: info}, publish(partial, path, replace)
 		}
@@ -97,21 +96,13 @@ func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *os.File)
 	return info, info.Check(f.Root.Fingerprint())
 }
 
-func publish(partial *os.File, path string, replace bool) error {
-	if err := errors.Join(partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
+// publish looks at the path again, since a snapshot can take long.
+func publish(partial *durable.Pending, path string, replace bool) error {
 	if err := checkTarget(path, replace); err != nil {
 		return err
 	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
+	if replace {
+		return partial.Commit()
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	_ = dir.Sync() // not every system can sync a folder
-	return nil
+	return partial.CommitNew()
 }

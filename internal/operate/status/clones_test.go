@@ -42,7 +42,7 @@ func TestClonesThatCannotBeListedAreMissed(t *testing.T) {
 	c.AddPool("burst")
 	c.AddClone("burst", 1).WaitAt(nodeapi.StepReady, nodeapi.Wait{For: "the kubelet"})
 	c.Machine("cp-1").Before = func(route nodeapi.Route) *nodeapi.Error {
-		if route == nodeapi.RouteClones {
+		if route == nodeapi.RouteClones.Route() {
 			return &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: "not yet"}
 		}
 		return nil

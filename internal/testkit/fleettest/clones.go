@@ -10,6 +10,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -26,7 +27,7 @@ func (c *Cluster) AddClone(pool string, number byte) *Machine {
 	node.Name = plan.CloneName(pool, [6]byte{0x52, 0x54, 0, 0, 0, number})
 	m := newMachine(c, node, nil)
 	m.Status.Pool = pool
-	m.serve(must(ownSecrets()), owner.Identity)
+	m.serve(must.Get(ownSecrets()), owner.Identity)
 	c.machines = append(c.machines, m)
 	c.Clones.Enrolled = append(c.Clones.Enrolled, nodeapi.EnrolledClone{Name: node.Name, Address: node.Address, Pool: owner.Identity, ForgetAfter: node.ForgetAfter})
 	return m

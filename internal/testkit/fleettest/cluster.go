@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -50,7 +51,7 @@ type Cluster struct {
 // and the rest are workers. The first etcd node leads.
 func New(t *testing.T, names ...string) *Cluster {
 	t.Helper()
-	secrets := must(ownSecrets())
+	secrets := must.Get(ownSecrets())
 	c := &Cluster{t: t, Secrets: secrets}
 	var nodes []fleet.Node
 	var members []nodeapi.Member
@@ -71,12 +72,12 @@ func New(t *testing.T, names ...string) *Cluster {
 	}
 
 	c.Kubernetes = &Kubernetes{cluster: c}
-	serving := must(must(secrets.KubernetesCA.Signer()).Issue(pki.Subject{
+	serving := must.Get(must.Get(secrets.KubernetesCA.Signer()).Issue(pki.Subject{
 		CommonName: "kube-apiserver", Server: true, Addresses: addresses(nodes),
 	}, time.Now(), time.Hour))
-	c.api = c.listen(c.Kubernetes.routes(), &tls.Config{Certificates: []tls.Certificate{must(serving.TLS())}, ClientAuth: tls.RequireAnyClientCert})
+	c.api = c.listen(c.Kubernetes.routes(), &tls.Config{Certificates: []tls.Certificate{must.Get(serving.TLS())}, ClientAuth: tls.RequireAnyClientCert})
 
-	c.Fleet = must(fleet.New(secrets, nodes, c.dial))
+	c.Fleet = must.Get(fleet.New(secrets, nodes, c.dial))
 	t.Cleanup(c.Fleet.Close)
 	return c
 }
@@ -111,7 +112,7 @@ func (c *Cluster) Machine(name string) *Machine {
 // Lineage returns that of a cluster which a recovery started on a node.
 func (c *Cluster) Lineage(count int, node string) nodeapi.Lineage {
 	epoch := plan.Epoch{Count: count, Cluster: "recovered", Node: node}
-	return nodeapi.Lineage{Cluster: epoch.Cluster, Epoch: count, Proof: must(plan.Sign(c.Fleet.Root, epoch))}
+	return nodeapi.Lineage{Cluster: epoch.Cluster, Epoch: count, Proof: must.Get(plan.Sign(c.Fleet.Root, epoch))}
 }
 
 func (c *Cluster) listen(handler http.Handler, config *tls.Config) *httptest.Server {
@@ -150,11 +151,4 @@ func (c *Cluster) dial(ctx context.Context, network, address string) (net.Conn, 
 		server = c.api
 	}
 	return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

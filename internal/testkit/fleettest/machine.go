@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -111,15 +112,15 @@ func (m *Machine) Wipe() {
 
 // RunConfigOf has the machine answer as another node of its cluster.
 func (m *Machine) RunConfigOf(name string) {
-	m.serve(must(ownSecrets()), pki.Identity{Name: name, Generation: 1, Roles: rolesOf(name)})
+	m.serve(must.Get(ownSecrets()), pki.Identity{Name: name, Generation: 1, Roles: rolesOf(name)})
 }
 
 // RunForeignConfig has the machine answer as a node of the cluster "other".
-func (m *Machine) RunForeignConfig() { m.serve(must(otherSecrets()), m.Node.Identity) }
+func (m *Machine) RunForeignConfig() { m.serve(must.Get(otherSecrets()), m.Node.Identity) }
 
 func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
-	root := must(secrets.Root())
-	creds := nodeapi.Credentials{Trust: root.Trust, Certificate: must(must(root.Identity(id)).TLS()), Created: secrets.Created}
+	root := must.Get(secrets.Root())
+	creds := nodeapi.Credentials{Trust: root.Trust, Certificate: must.Get(must.Get(root.Identity(id)).TLS()), Created: secrets.Created}
 	mux := http.NewServeMux()
 	handle := func(route nodeapi.Route, answer func(*json.Encoder, http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(string(route), func(w http.ResponseWriter, r *http.Request) {
@@ -136,26 +137,26 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 			}
 		})
 	}
-	handle(nodeapi.RouteStatus, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteStatus.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		m.Status.Time = time.Now().Add(m.Clock)
 		return out.Encode(m.Status)
 	})
-	handle(nodeapi.RouteEtcd, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteEtcd.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		return out.Encode(m.Status.Etcd)
 	})
 	handle(nodeapi.RouteSnapshot, func(_ *json.Encoder, w http.ResponseWriter, _ *http.Request) error {
 		_, err := w.Write(m.Snapshot)
 		return err
 	})
-	handle(nodeapi.RouteTombstone, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteTombstone.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		m.record("tombstone")
 		return out.Encode(struct{}{})
 	})
-	handle(nodeapi.RouteReset, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteReset.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		m.record("reset")
 		return out.Encode(nodeapi.Aside{Path: plan.EtcdDir + "/aside/1"})
 	})
-	handle(nodeapi.RouteReboot, func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
+	handle(nodeapi.RouteReboot.Route(), func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
 		var reboot nodeapi.Reboot
 		if err := json.NewDecoder(r.Body).Decode(&reboot); err != nil {
 			return err
@@ -167,10 +168,10 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 		}
 		return out.Encode(nodeapi.Rebooting{})
 	})
-	handle(nodeapi.RouteInstallDisk, func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+	handle(nodeapi.RouteInstallDisk.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		return out.Encode(m.InstallDisk)
 	})
-	handle(nodeapi.RouteRemove, func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
+	handle(nodeapi.RouteRemove.Route(), func(out *json.Encoder, _ http.ResponseWriter, r *http.Request) error {
 		var removal nodeapi.Removal
 		if err := json.NewDecoder(r.Body).Decode(&removal); err != nil {
 			return err
@@ -187,9 +188,9 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 		}
 		return out.Encode(nodeapi.Aside{})
 	})
-	handle(nodeapi.RouteClones, m.listClones)
-	handle(nodeapi.RouteForget, m.forgetClone)
-	handle(nodeapi.RouteRollout, func(out *json.Encoder, w http.ResponseWriter, r *http.Request) error {
+	handle(nodeapi.RouteClones.Route(), m.listClones)
+	handle(nodeapi.RouteForget.Route(), m.forgetClone)
+	handle(nodeapi.RouteRollout.Route(), func(out *json.Encoder, w http.ResponseWriter, r *http.Request) error {
 		if m.Routes != nil {
 			m.Routes.ServeHTTP(w, r)
 			return nil

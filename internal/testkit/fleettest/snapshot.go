@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 // Snapshot returns a small etcd snapshot at a revision, made under the CA with a fingerprint, or
@@ -24,19 +25,19 @@ func Snapshot(t *testing.T, fingerprint string, revision uint64) []byte {
 		entries[2] = mvccpb.KeyValue{Key: []byte(nodeapi.KeyCA), Value: []byte(fingerprint)}
 	}
 	path := filepath.Join(t.TempDir(), "db")
-	db := must(bolt.Open(path, 0o600, &bolt.Options{NoSync: true}))
+	db := must.Get(bolt.Open(path, 0o600, &bolt.Options{NoSync: true}))
 	err := db.Update(func(tx *bolt.Tx) (err error) {
-		keys := must(tx.CreateBucket([]byte("key")))
+		keys := must.Get(tx.CreateBucket([]byte("key")))
 		for main, entry := range entries {
 			key := binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, main), '_'), 0)
-			err = errors.Join(err, keys.Put(key, must(entry.Marshal())))
+			err = errors.Join(err, keys.Put(key, must.Get(entry.Marshal())))
 		}
 		return err
 	})
 	if err = errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	content := must(os.ReadFile(path))
+	content := must.Get(os.ReadFile(path))
 	sum := sha256.Sum256(content)
 	return append(content, sum[:]...)
 }

@@ -81,16 +81,7 @@ type Claiming struct {
 func (p *Clients) Claim(ctx context.Context, claiming *live.Value[Claiming]) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for {
-		changed := claiming.Next()
-		if now := claiming.Get(); len(now.To) == 0 {
-			if !live.Pause(ctx, time.Hour, changed) {
-				return
-			}
-			continue
-		} else if !live.Pause(ctx, live.Spread(now.Every), nil) {
-			return
-		}
+	for claiming.Until(ctx, func() bool { return len(claiming.Get().To) > 0 }) && live.Pause(ctx, live.Spread(claiming.Get().Every), nil) {
 		now := claiming.Get()
 		for _, peer := range now.To {
 			wg.Go(func() {

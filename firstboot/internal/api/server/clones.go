@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -28,12 +27,8 @@ func (s *Server) misdirected(req *http.Request) bool {
 	return callee != "" && callee != s.Plan.Node.Name
 }
 
-func (s *Server) clones(w http.ResponseWriter, _ *http.Request, _ caller) error {
-	clones, err := s.Clones.List()
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(w).Encode(clones)
+func (s *Server) clones(context.Context, caller, struct{}) (nodeapi.Clones, error) {
+	return s.Clones.List()
 }
 
 func (s *Server) enrolled(ctx context.Context, from caller, clone plan.Clone) (nodeapi.Enrolment, error) {

@@ -10,8 +10,6 @@ import (
 
 // view ends when its caller is removed, so that the next call brings it the tombstone.
 func (s *Server) view(w http.ResponseWriter, req *http.Request, from caller) error {
-	s.followers.Add(1)
-	defer s.followers.Add(-1)
 	for views := json.NewEncoder(flusher{w}); ; {
 		changed, buried := s.View.Next(), s.Tombstones.Changed.Next()
 		open := s.notRemoved(from) == nil && views.Encode(s.View.Get()) == nil
@@ -26,9 +24,6 @@ func (s *Server) view(w http.ResponseWriter, req *http.Request, from caller) err
 		}
 	}
 }
-
-// Followers returns how many nodes hold a stream of views.
-func (s *Server) Followers() int { return int(s.followers.Load()) }
 
 func (s *Server) reach(ctx context.Context, from caller, query nodeapi.ReachQuery) (struct{}, error) {
 	if !from.operator && query.Node != from.node() {

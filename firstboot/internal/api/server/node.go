@@ -2,15 +2,13 @@ package server
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-func (s *Server) status(w http.ResponseWriter, _ *http.Request, _ caller) error {
-	return json.NewEncoder(w).Encode(s.Status())
+func (s *Server) status(context.Context, caller, struct{}) (nodeapi.Status, error) {
+	return s.Status(), nil
 }
 
 func (s *Server) vouch(_ context.Context, _ caller, query nodeapi.VouchQuery) (nodeapi.Vouch, error) {

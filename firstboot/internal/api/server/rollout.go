@@ -25,28 +25,18 @@ type Keeper interface {
 	Committed(ctx context.Context, owner string) (nodeapi.Committed, error)
 }
 
-func (s *Server) runningPlan(w http.ResponseWriter, _ *http.Request, _ caller) error {
+func (s *Server) runningPlan(context.Context, caller, struct{}) (nodeapi.SealedPlan, error) {
 	sealed, err := s.Plans.Good()
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(w).Encode(nodeapi.SealedPlan{Sealed: sealed})
+	return nodeapi.SealedPlan{Sealed: sealed}, err
 }
 
-func (s *Server) offer(w http.ResponseWriter, req *http.Request, _ caller) error {
-	var offered nodeapi.SealedPlan
-	if err := json.NewDecoder(http.MaxBytesReader(w, req.Body, nodeapi.MaxPlan)).Decode(&offered); err != nil {
-		return nodeapi.Errorf(nodeapi.CodeInvalid, "reading the request: %v", err)
-	}
-	if err := s.Plans.Offer(req.Context(), offered.Sealed); err != nil {
-		return err
-	}
-	return json.NewEncoder(w).Encode(struct{}{})
+func (s *Server) offer(ctx context.Context, _ caller, offered nodeapi.SealedPlan) (struct{}, error) {
+	return struct{}{}, s.Plans.Offer(ctx, offered.Sealed)
 }
 
-func (s *Server) turn(ctx context.Context, _ caller, turn nodeapi.Try) (struct{}, error) {
+func (s *Server) try(ctx context.Context, _ caller, order nodeapi.Try) (struct{}, error) {
 	// The trial restarts firstboot, which must not undo its beginning.
-	return struct{}{}, s.Plans.Try(context.WithoutCancel(ctx), turn)
+	return struct{}{}, s.Plans.Try(context.WithoutCancel(ctx), order)
 }
 
 func (s *Server) safeguard(ctx context.Context, _ caller, _ struct{}) (nodeapi.Safeguard, error) {

@@ -6,11 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log/slog"
+	"log"
 	"net"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
@@ -47,8 +46,6 @@ type Server struct {
 	Clones *approver.Clones
 	// Uploads too.
 	Uploads *rollout.Uploads
-
-	followers atomic.Int64
 }
 
 // caller is who made a request.
@@ -76,38 +73,37 @@ func (s *Server) Handler() http.Handler {
 	self := func(id pki.Identity) bool { return id.User() == s.Plan.Node.User() }
 	mux := http.NewServeMux()
 	for _, r := range []struct {
-		route    nodeapi.Route
+		endpoint
 		servedBy pki.Role
 		nodes    access
-		handle   handler
 	}{
-		{nodeapi.RouteStatus, "", func(id pki.Identity) bool { return self(id) || id.Has(pki.ControlPlane) }, s.status},
-		{nodeapi.RouteLogs, "", noNode, s.logs},
-		{nodeapi.RouteExamine, "", noNode, exchange(s.examine)},
-		{nodeapi.RouteVouch, "", withRole(pki.ControlPlane), exchange(s.vouch)},
-		{nodeapi.RouteTombstone, "", noNode, exchange(s.tombstone)},
-		{nodeapi.RouteReset, "", noNode, exchange(s.reset)},
-		{nodeapi.RouteReboot, "", noNode, exchange(s.reboot)},
-		{nodeapi.RouteInstallDisk, "", noNode, exchange(s.installDisk)},
-		{nodeapi.RouteRunningPlan, "", withRole(pki.ControlPlane), s.runningPlan},
-		{nodeapi.RouteOffer, "", withRole(pki.ControlPlane), s.offer},
-		{nodeapi.RouteTry, "", withRole(pki.ControlPlane), exchange(s.turn)},
-		{nodeapi.RouteCommittedPlan, "", anyNode, exchange(s.committed)},
-		{nodeapi.RouteRollout, pki.ControlPlane, noNode, exchange(s.rollout)},
-		{nodeapi.RoutePublish, pki.ControlPlane, noNode, s.publish},
-		{nodeapi.RouteArtifact, pki.ControlPlane, anyNode, s.artifact},
-		{nodeapi.RouteUpload, pki.ControlPlane, noNode, s.upload},
-		{nodeapi.RouteSafeguard, pki.Etcd, withRole(pki.ControlPlane), exchange(s.safeguard)},
-		{nodeapi.RouteView, pki.ControlPlane, anyNode, s.view},
-		{nodeapi.RouteReach, pki.ControlPlane, anyNode, exchange(s.reach)},
-		{nodeapi.RouteClones, pki.ControlPlane, noNode, s.clones},
-		{nodeapi.RouteEnrolled, pki.ControlPlane, anyNode, exchange(s.enrolled)},
-		{nodeapi.RouteForget, pki.ControlPlane, noNode, exchange(s.forget)},
-		{nodeapi.RouteEtcd, pki.Etcd, withRole(pki.Etcd, pki.ControlPlane), exchange(s.etcd)},
-		{nodeapi.RouteClaim, pki.Etcd, anyNode, exchange(s.claim)},
-		{nodeapi.RouteRemove, pki.Etcd, noNode, exchange(s.remove)},
-		{nodeapi.RouteSnapshot, pki.Etcd, noNode, s.snapshot},
-		{nodeapi.RouteRecover, pki.Etcd, noNode, s.recover},
+		{exchange(nodeapi.RouteStatus, s.status), "", func(id pki.Identity) bool { return self(id) || id.Has(pki.ControlPlane) }},
+		{stream(nodeapi.RouteLogs, s.logs), "", noNode},
+		{exchange(nodeapi.RouteExamine, s.examine), "", noNode},
+		{exchange(nodeapi.RouteVouch, s.vouch), "", withRole(pki.ControlPlane)},
+		{exchange(nodeapi.RouteTombstone, s.tombstone), "", noNode},
+		{exchange(nodeapi.RouteReset, s.reset), "", noNode},
+		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode},
+		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode},
+		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane)},
+		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane)},
+		{exchange(nodeapi.RouteTry, s.try), "", withRole(pki.ControlPlane)},
+		{exchange(nodeapi.RouteCommittedPlan, s.committed), "", anyNode},
+		{exchange(nodeapi.RouteRollout, s.rollout), pki.ControlPlane, noNode},
+		{stream(nodeapi.RoutePublish, s.publish), pki.ControlPlane, noNode},
+		{stream(nodeapi.RouteArtifact, s.artifact), pki.ControlPlane, anyNode},
+		{stream(nodeapi.RouteUpload, s.upload), pki.ControlPlane, noNode},
+		{exchange(nodeapi.RouteSafeguard, s.safeguard), pki.Etcd, withRole(pki.ControlPlane)},
+		{stream(nodeapi.RouteView, s.view), pki.ControlPlane, anyNode},
+		{exchange(nodeapi.RouteReach, s.reach), pki.ControlPlane, anyNode},
+		{exchange(nodeapi.RouteClones, s.clones), pki.ControlPlane, noNode},
+		{exchange(nodeapi.RouteEnrolled, s.enrolled), pki.ControlPlane, anyNode},
+		{exchange(nodeapi.RouteForget, s.forget), pki.ControlPlane, noNode},
+		{exchange(nodeapi.RouteEtcd, s.etcd), pki.Etcd, withRole(pki.Etcd, pki.ControlPlane)},
+		{exchange(nodeapi.RouteClaim, s.claim), pki.Etcd, anyNode},
+		{exchange(nodeapi.RouteRemove, s.remove), pki.Etcd, noNode},
+		{stream(nodeapi.RouteSnapshot, s.snapshot), pki.Etcd, noNode},
+		{stream(nodeapi.RouteRecover, s.recover), pki.Etcd, noNode},
 	} {
 		mux.HandleFunc(string(r.route), func(w http.ResponseWriter, req *http.Request) {
 			from, err := s.admit(req, r.nodes, r.servedBy)
@@ -130,7 +126,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: 15 * time.Second, IdleTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		// Failed handshakes are the caller's to report; here they would flood the console.
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
@@ -172,14 +168,19 @@ func fail(w http.ResponseWriter, err error) {
 	_ = json.NewEncoder(w).Encode(reported) // the caller has gone
 }
 
-// exchange makes a handler of a function from one message to another.
-func exchange[In, Out any](answer func(context.Context, caller, In) (Out, error)) handler {
-	return func(w http.ResponseWriter, req *http.Request, from caller) error {
-		var in In
-		message, err := io.ReadAll(http.MaxBytesReader(w, req.Body, nodeapi.MaxMessage))
-		if err == nil {
-			err = json.Unmarshal(message, &in)
-		}
+// endpoint is a route with its handler.
+type endpoint struct {
+	route  nodeapi.Route
+	handle handler
+}
+
+// stream serves a route that reads the request or writes the reply by itself.
+func stream(route nodeapi.Route, handle handler) endpoint { return endpoint{route, handle} }
+
+// exchange serves a call with a function from its request to its reply.
+func exchange[In, Out any](call nodeapi.Call[In, Out], answer func(context.Context, caller, In) (Out, error)) endpoint {
+	return stream(call.Route(), func(w http.ResponseWriter, req *http.Request, from caller) error {
+		in, err := nodeapi.Read[In](req.Body)
 		if err != nil {
 			return nodeapi.Errorf(nodeapi.CodeInvalid, "reading the request: %v", err)
 		}
@@ -188,7 +189,7 @@ func exchange[In, Out any](answer func(context.Context, caller, In) (Out, error)
 			return err
 		}
 		return json.NewEncoder(w).Encode(out)
-	}
+	})
 }
 
 // flusher sends each write on its way.

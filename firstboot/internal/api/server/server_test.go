@@ -17,15 +17,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func failure[T any](_ T, err error) error { return err }
 
@@ -38,16 +32,16 @@ func (emptyKeeper) Committed(context.Context, string) (nodeapi.Committed, error)
 func TestWhoMayCallWhat(t *testing.T) {
 	// The cluster was made in this machine's future, as a node with a dead clock sees it.
 	created := time.Now().AddDate(5, 0, 0)
-	root := must(must(pki.NewSecrets("demo", created)).Root())
+	root := must.Get(must.Get(pki.NewSecrets("demo", created)).Root())
 	identity := func(name string, role pki.Role) pki.Identity {
 		return pki.Identity{Name: name, Generation: 1, Roles: []pki.Role{role}}
 	}
 	credentials := func(root *pki.Root, pair pki.KeyPair) nodeapi.Credentials {
-		return nodeapi.Credentials{Trust: root.Trust, Certificate: must(pair.TLS()), Created: created}
+		return nodeapi.Credentials{Trust: root.Trust, Certificate: must.Get(pair.TLS()), Created: created}
 	}
 	self := identity("cp-1", pki.ControlPlane)
 	s := &Server{
-		Plan: &plan.Plan{Node: plan.Record{Identity: self}}, Credentials: credentials(root, must(root.Identity(self))),
+		Plan: &plan.Plan{Node: plan.Record{Identity: self}}, Credentials: credentials(root, must.Get(root.Identity(self))),
 		Tombstones: peers.OpenTombstones(filepath.Join(t.TempDir(), "tombstones"), root.Trust),
 		Keeper:     emptyKeeper{}, Uploads: &rollout.Uploads{Dir: t.TempDir()},
 		Status:      func() nodeapi.Status { return nodeapi.Status{} },
@@ -56,7 +50,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		InstallDisk: func(plan.Installation) nodeapi.InstallDisk { return nodeapi.InstallDisk{} },
 		Reach:       func(context.Context, string) error { return nil },
 	}
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	ctx := t.Context()
 	go func() { _ = s.Serve(ctx, listener) }()
 	client := func(creds nodeapi.Credentials, expecting string) *nodeapi.Client {
@@ -64,9 +58,9 @@ func TestWhoMayCallWhat(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, network, listener.Addr().String())
 		})
 	}
-	operator := client(credentials(root, must(root.Operator())), "cp-1")
-	worker := client(credentials(root, must(root.Identity(identity("w-1", pki.Worker)))), "cp-1")
-	peer := client(credentials(root, must(root.Identity(identity("cp-2", pki.ControlPlane)))), "cp-1")
+	operator := client(credentials(root, must.Get(root.Operator())), "cp-1")
+	worker := client(credentials(root, must.Get(root.Identity(identity("w-1", pki.Worker)))), "cp-1")
+	peer := client(credentials(root, must.Get(root.Identity(identity("cp-2", pki.ControlPlane)))), "cp-1")
 	status := func(c *nodeapi.Client) error { _, err := c.Status(ctx); return err }
 	vouch := func(c *nodeapi.Client) error { _, _, err := c.Vouch(ctx, nodeapi.VouchQuery{}); return err }
 	reset := func(c *nodeapi.Client) error { _, err := c.Reset(ctx); return err }
@@ -78,14 +72,14 @@ func TestWhoMayCallWhat(t *testing.T) {
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(upload)))
 	download := func(c *nodeapi.Client, digest string) error {
 		return c.Artifact(ctx, digest, func(body io.Reader) error {
-			if got := string(must(io.ReadAll(body))); got != upload {
+			if got := string(must.Get(io.ReadAll(body))); got != upload {
 				return errors.New("it sent " + got)
 			}
 			return nil
 		})
 	}
-	tombstone := must(plan.Sign(root, plan.Tombstone{Name: "cp-2", Generation: 1}))
-	foreign := must(must(pki.NewSecrets("other", created)).Root())
+	tombstone := must.Get(plan.Sign(root, plan.Tombstone{Name: "cp-2", Generation: 1}))
+	foreign := must.Get(must.Get(pki.NewSecrets("other", created)).Root())
 
 	for _, row := range []struct {
 		name string
@@ -118,7 +112,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"a worker asks about its kubelet", worker.Reach(ctx, nodeapi.ReachQuery{Node: "w-1"}), 0},
 		{"and about another", worker.Reach(ctx, nodeapi.ReachQuery{Node: "w-2"}), nodeapi.CodeForbidden},
 		{"a claim to a node without etcd", worker.Claim(ctx, nodeapi.Claim{}), nodeapi.CodeWrongRole},
-		{"another cluster's tombstone", operator.Tombstone(ctx, must(plan.Sign(foreign, plan.Tombstone{Name: "cp-2", Generation: 1}))), nodeapi.CodeInvalid},
+		{"another cluster's tombstone", operator.Tombstone(ctx, must.Get(plan.Sign(foreign, plan.Tombstone{Name: "cp-2", Generation: 1}))), nodeapi.CodeInvalid},
 		{"this cluster's", operator.Tombstone(ctx, tombstone), 0},
 		{"the removed node asks again", vouch(peer), nodeapi.CodeRemoved},
 	} {
@@ -126,13 +120,13 @@ func TestWhoMayCallWhat(t *testing.T) {
 			t.Errorf("%s: got %v, want code %d", row.name, row.err, row.want)
 		}
 	}
-	if _, ok := errors.AsType[*nodeapi.WrongNodeError](status(client(credentials(root, must(root.Operator())), "cp-3"))); !ok {
+	if _, ok := errors.AsType[*nodeapi.WrongNodeError](status(client(credentials(root, must.Get(root.Operator())), "cp-3"))); !ok {
 		t.Error("cp-1 passed for cp-3")
 	}
-	if got, ok := errors.AsType[*nodeapi.ForeignError](status(client(credentials(foreign, must(foreign.Operator())), "cp-1"))); !ok || got.Cluster != "demo" {
+	if got, ok := errors.AsType[*nodeapi.ForeignError](status(client(credentials(foreign, must.Get(foreign.Operator())), "cp-1"))); !ok || got.Cluster != "demo" {
 		t.Errorf("another cluster's operator is told %v", got)
 	}
-	intruder := credentials(foreign, must(foreign.Operator()))
+	intruder := credentials(foreign, must.Get(foreign.Operator()))
 	intruder.Trust = root.Trust
 	if status(client(intruder, "cp-1")) == nil {
 		t.Error("another cluster's operator was let in")

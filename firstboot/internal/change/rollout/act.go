@@ -49,6 +49,8 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 		})
 	}
 	_ = calls.Wait() // evicted pods may need the room
+	// This reads the turns, which the drains below change as they end.
+	taken := t.holdCoreTurn(ctx, o, r)
 	for _, name := range d.Offer {
 		do(name, "to take its plan", func(ctx context.Context, n Node) error {
 			sealed, err := t.Store.blob(ctx, blobOf(o.Published[n.Owner.Name].Ref))
@@ -59,13 +61,12 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 		}, nil)
 	}
 	for _, name := range d.Drain {
-		node := cmp.Or(t.drains[name], &drain.Node{Name: name, Reason: cordonReason})
+		node := cmp.Or(t.drains[name], &drain.Node{Name: name, Reason: drain.ForRollout})
 		drains[name] = node
 		do(name, "to be drained", func(ctx context.Context, _ Node) error { return t.drain(ctx, node) }, func() {
 			r.Turns[slices.IndexFunc(r.Turns, func(turn Turn) bool { return turn.Node == name })].Draining = false
 		})
 	}
-	taken := t.holdCoreTurn(ctx, o, r)
 	for name, turn := range d.Tell {
 		do(name, "to begin its trial", func(ctx context.Context, n Node) error {
 			if isCore(n.Owner) && taken != nil {
@@ -74,7 +75,7 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 			return t.Client(n.Peer).Try(ctx, turn)
 		}, nil)
 	}
-	_ = calls.Wait()
+	_ = calls.Wait() // each keeps its own error
 	if d.Snapshot != "" {
 		var err error
 		if r.Snapshot, err = t.safeguard(ctx, o); err != nil {
@@ -151,5 +152,5 @@ func (t *term) uncordon(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return drain.Node{API: api, Name: name, Reason: cordonReason}.Uncordon(ctx)
+	return drain.Node{API: api, Name: name, Reason: drain.ForRollout}.Uncordon(ctx)
 }

@@ -31,7 +31,11 @@ const (
 func blobOf(ref plan.Ref) string { return fmt.Sprintf("%s-%d", ref.Hash, ref.Serial) }
 
 func (s *Store) cipher() (cipher.AEAD, error) {
-	key, err := hkdf.Key(sha256.New, s.Secret, nil, "rekindle plans in etcd v1", 32)
+	secret, err := s.Secret()
+	if err != nil {
+		return nil, err
+	}
+	key, err := hkdf.Key(sha256.New, secret, nil, "rekindle plans in etcd v1", 32)
 	if err != nil {
 		return nil, err
 	}

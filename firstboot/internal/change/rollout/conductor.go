@@ -31,7 +31,6 @@ const (
 	sweepEvery   = 30 * time.Minute
 	// snapshotTimeout is for a database of some gigabytes.
 	snapshotTimeout = 10 * time.Minute
-	cordonReason    = "rollout"
 )
 
 // Client is the node API of one node.
@@ -63,7 +62,7 @@ func (c *Conductor) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	resign := context.CancelFunc(nil)
 	for again := true; again; again = live.Pause(ctx, conductorTTL/4, nil) {
-		// After any other error it goes on: without etcd it can decide nothing anyway.
+		// Any other error is one of etcd, which the node's etcd step or the rounds report.
 		err := election.Take(ctx)
 		if _, taken := errors.AsType[*store.TakenError](err); taken && resign != nil {
 			resign()
@@ -88,10 +87,10 @@ type term struct {
 	// snags say why an action has not had its effect, by the name of the node that it is for.
 	snags  map[string]nodeapi.Wait
 	drains map[string]*drain.Node
-	// position is how far the rollout has come, and reached since when. moved is when it last got
-	// further or had a trial going.
-	moved, reached time.Time
+	// position sums up how far the rollout has come, and reached is when it got there. moved is the last
+	// time that it got further, or that a node was answering during its trial.
 	position       string
+	moved, reached time.Time
 	// holding is the node for which it holds store.RestartKey.
 	holding string
 }
@@ -105,7 +104,10 @@ func (c *Conductor) conduct(ctx context.Context) {
 	wg.Go(func() {
 		// The first sweep only notes the revision.
 		for revision, again := int64(0), true; again; again = live.Pause(ctx, sweepEvery, nil) {
-			revision, _ = c.Store.sweep(ctx, c.Cluster, revision) // what is left is swept next time
+			var err error
+			if revision, err = c.Store.sweep(ctx, c.Cluster, revision); err != nil && ctx.Err() == nil {
+				slog.Warn("plans that nothing needs are left in etcd until the next sweep", "error", err)
+			}
 		}
 	})
 	changes := c.Store.Changes(ctx)

@@ -23,15 +23,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // cluster is a real etcd, and machines whose trial fails if their plan's file says "bad".
 type cluster struct {
@@ -51,8 +45,8 @@ var (
 )
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, root: must(must(pki.NewSecrets("demo", time.Now())).Root()), machines: map[string]*machine{}}
-	c.store = &Store{Etcd: startEtcd(t, ""), Trust: c.root.Trust, Secret: []byte("the etcd CA's key")}
+	c := &cluster{t: t, root: must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root()), machines: map[string]*machine{}}
+	c.store = &Store{Etcd: startEtcd(t, ""), Trust: c.root.Trust, Secret: secret("the etcd CA's key")}
 	return c
 }
 
@@ -77,15 +71,15 @@ func startEtcd(t *testing.T, snapshot string) *clientv3.Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = etcd.Wait() })
-	client := must(store.Dial(nil, "unix://client:0"))
+	client := must.Get(store.Dial(nil, "unix://client:0"))
 	t.Cleanup(func() { _ = client.Close() })
-	must(client.Get(t.Context(), "up")) // it waits for etcd
+	must.Get(client.Get(t.Context(), "up")) // it waits for etcd
 	return client
 }
 
 func (c *cluster) seal(name string, serial int, content string) []byte {
 	address := netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + slices.Index(names, name))})
-	return must(plan.Seal(c.root, &plan.Plan{
+	return must.Get(plan.Seal(c.root, &plan.Plan{
 		Format: plan.Format, Files: []plan.File{{Path: "/etc/mine", Content: plan.Content(content)}},
 		Node: plan.Record{Identity: pki.Identity{Name: name, Generation: 1, Roles: rolesOf(name)}, Addresses: []netip.Addr{address}},
 	}, serial, strings.Repeat("f", 64)))
@@ -99,15 +93,15 @@ func (c *cluster) sealAll(serial int, content string) (plans [][]byte) {
 }
 
 func (c *cluster) publish(replaces, count int, plans ...[]byte) error {
-	header := must(json.Marshal(nodeapi.Publication{Replaces: replaces, By: "a test", Plans: count}))
+	header := must.Get(json.Marshal(nodeapi.Publication{Replaces: replaces, By: "a test", Plans: count}))
 	_, err := c.store.Publish(c.t.Context(), lineage.Cluster, bytes.NewReader(append(header, bytes.Join(plans, nil)...)))
 	return err
 }
 
 func (c *cluster) setState(state nodeapi.RolloutState) {
-	r := must(c.store.record(c.t.Context(), lineage.Cluster))
+	r := must.Get(c.store.record(c.t.Context(), lineage.Cluster))
 	r.State = state
-	must(0, c.store.saveRecord(c.t.Context(), &r))
+	must.Do(c.store.saveRecord(c.t.Context(), &r))
 }
 
 func TestWhatMayBePublished(t *testing.T) {
@@ -118,18 +112,18 @@ func TestWhatMayBePublished(t *testing.T) {
 		if code == 0 && err != nil || code != 0 && (!nodeapi.IsCode(err, code) || !strings.Contains(err.Error(), says)) {
 			t.Errorf("%s: got %v, want %d saying %q", what, err, code, says)
 		}
-		if got := must(c.store.Rollout(ctx, lineage.Cluster)).ID; got != id {
+		if got := must.Get(c.store.Rollout(ctx, lineage.Cluster)).ID; got != id {
 			t.Fatalf("%s: the rollout is %d, want %d", what, got, id)
 		}
 	}
 	second := c.sealAll(2, "the password hunter2")
-	foreign := &cluster{root: must(must(pki.NewSecrets("other", time.Now())).Root())}
+	foreign := &cluster{root: must.Get(must.Get(pki.NewSecrets("other", time.Now())).Root())}
 	expect("a stream that breaks", c.publish(0, 3, second[:2]...), nodeapi.CodeInvalid, "plan 3 of 3", 0)
 	expect("another cluster's plan", c.publish(0, 1, foreign.seal("w-1", 2, "")), nodeapi.CodeInvalid, "none was published", 0)
 	expect("two plans of one node", c.publish(0, 2, second[0], second[0]), nodeapi.CodeInvalid, "two plans for cp-1", 0)
 	expect("the first", c.publish(0, 3, second...), 0, "", 1)
 	expect("while it moves", c.publish(1, 3, c.sealAll(3, "")...), nodeapi.CodeRefused, "still moving", 1)
-	if r := must(c.store.Rollout(ctx, "recovered")); r.State != nodeapi.RolloutStopped {
+	if r := must.Get(c.store.Rollout(ctx, "recovered")); r.State != nodeapi.RolloutStopped {
 		t.Errorf("after a recovery the rollout is %s", r.State)
 	}
 	c.setState(nodeapi.RolloutStalled)
@@ -147,25 +141,25 @@ func TestWhatMayBePublished(t *testing.T) {
 	expect("the worker's history still counts", c.publish(2, 1, c.seal("w-1", 1, "")), nodeapi.CodeRefused, "stale", 2)
 
 	blobs := func() (all []byte) {
-		for _, kv := range must(c.store.Etcd.Get(ctx, keyBlobs, clientv3.WithPrefix())).Kvs {
+		for _, kv := range must.Get(c.store.Etcd.Get(ctx, keyBlobs, clientv3.WithPrefix())).Kvs {
 			all = slices.Concat(all, kv.Key, kv.Value)
 		}
 		return all
 	}
-	name := func(sealed []byte) string { return blobOf(must(plan.Open(c.root.Trust, sealed)).Ref) }
-	if _, err := (&Store{Etcd: c.store.Etcd, Secret: []byte("another")}).blob(ctx, name(second[1])); err == nil {
+	name := func(sealed []byte) string { return blobOf(must.Get(plan.Open(c.root.Trust, sealed)).Ref) }
+	if _, err := (&Store{Etcd: c.store.Etcd, Secret: secret("another")}).blob(ctx, name(second[1])); err == nil {
 		t.Error("a plan can be read without the secret")
 	}
-	revision := must(c.store.sweep(ctx, lineage.Cluster, 0))
+	revision := must.Get(c.store.sweep(ctx, lineage.Cluster, 0))
 	if !bytes.Contains(blobs(), []byte(name(second[0]))) {
 		t.Error("a blob was swept at first sight")
 	}
-	must(c.store.sweep(ctx, lineage.Cluster, revision))
+	must.Get(c.store.sweep(ctx, lineage.Cluster, revision))
 	if left := blobs(); bytes.Contains(left, []byte(name(second[0]))) || bytes.Contains(left, []byte(name(second[2]))) {
 		t.Error("plans that nothing names were not swept")
 	}
 	for _, sealed := range [][]byte{big, second[1]} {
-		if !bytes.Equal(must(c.store.blob(ctx, name(sealed))), sealed) {
+		if !bytes.Equal(must.Get(c.store.blob(ctx, name(sealed))), sealed) {
 			t.Error("a published plan has changed")
 		}
 	}
@@ -247,7 +241,7 @@ func (c *cluster) conduct(records *store.Records) (end func()) {
 func (c *cluster) await(want string) {
 	c.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		r := must(c.store.Rollout(c.t.Context(), lineage.Cluster))
+		r := must.Get(c.store.Rollout(c.t.Context(), lineage.Cluster))
 		got := string(r.State)
 		for _, name := range names {
 			got += fmt.Sprint(" ", r.Plans[name].Committed.Serial)
@@ -276,23 +270,23 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 	ctx := t.Context()
 	records := &store.Records{Etcd: c.store.Etcd, Trust: c.root.Trust, Tombstones: peers.OpenTombstones("tombstones", c.root.Trust)}
 	for i, sealed := range c.sealAll(1, "first") {
-		p := must(plan.Open(c.root.Trust, sealed))
+		p := must.Get(plan.Open(c.root.Trust, sealed))
 		c.machines[names[i]] = &machine{cluster: c, name: names[i], good: p}
-		must(0, records.Enrol(ctx, store.Entry{Signed: must(plan.Sign(c.root, p.Node)), Record: p.Node}))
+		must.Do(records.Enrol(ctx, store.Entry{Signed: must.Get(plan.Sign(c.root, p.Node)), Record: p.Node}))
 	}
 	end := c.conduct(records)
 	defer func() { end() }()
 	c.await(" 1 1 1 []")
 
-	must(0, c.publish(0, 3, c.sealAll(2, "bad")...))
+	must.Do(c.publish(0, 3, c.sealAll(2, "bad")...))
 	c.await("stopped 1 1 1 [cp-1@2]")
-	answer := must(c.store.Committed(ctx, lineage, "cp-1"))
+	answer := must.Get(c.store.Committed(ctx, lineage, "cp-1"))
 	if !bytes.Equal(answer.Sealed, c.seal("cp-1", 1, "first")) || answer.Seen != 2 || !answer.Current || len(answer.Core) != 2 {
 		t.Errorf("a reimaged node is told %+v", answer)
 	}
 
 	c.power("cp-2", false)
-	must(0, c.publish(1, 3, c.sealAll(3, "good")...))
+	must.Do(c.publish(1, 3, c.sealAll(3, "good")...))
 	c.await("moving 3 1 1 [cp-1@3]")
 	end()
 	end = c.conduct(records)
@@ -300,7 +294,7 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 	c.power("cp-2", true)
 	c.await("done 3 3 3 [cp-2@3]")
 
-	must(0, c.store.Refresh(ctx, lineage, "copy"))
+	must.Do(c.store.Refresh(ctx, lineage, "copy"))
 	if kept := FromCopy("copy", lineage, "cp-2"); !bytes.Equal(kept.Sealed, c.seal("cp-2", 3, "good")) || kept.Seen != 3 || kept.Current {
 		t.Errorf("without quorum a reimaged node is told %+v", kept)
 	}
@@ -308,7 +302,11 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 		t.Error("the copy counts for another cluster's data")
 	}
 
-	must(0, records.Tombstones.Add(must(plan.Sign(c.root, plan.Tombstone{Name: "w-1", Generation: 1}))))
-	must(c.store.Etcd.Delete(ctx, nodeapi.KeyRecords+"w-1"))
+	must.Do(records.Tombstones.Add(must.Get(plan.Sign(c.root, plan.Tombstone{Name: "w-1", Generation: 1}))))
+	must.Get(c.store.Etcd.Delete(ctx, nodeapi.KeyRecords+"w-1"))
 	c.await("done 3 3 0 []")
+}
+
+func secret(text string) func() ([]byte, error) {
+	return func() ([]byte, error) { return []byte(text), nil }
 }

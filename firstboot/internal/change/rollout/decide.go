@@ -14,12 +14,13 @@ import (
 )
 
 const (
-	// offAfter a silence this long, a node is skipped.
+	// offAfter is how long a node may be silent before it counts as off, and is skipped.
 	offAfter = 5 * time.Second
-	// brokenAfter this long unwell, a node takes its turn as it is. Until then it may be starting, and
-	// a trial holds a node only to the health that it had before.
+	// brokenAfter is how long the rollout waits for an unhealthy node before it gives that its turn
+	// anyway. The node may only be starting, and a trial demands no more health than it had before.
 	brokenAfter = time.Minute
-	// lostAfter a silence this long in its trial, a node that could go back would have.
+	// lostAfter is how long a node may be silent during its trial before the rollout gives up on it.
+	// A node that could roll back would have done so by then.
 	lostAfter = 5 * time.Minute
 	// workerShare limits the workers that take turns at once to one in so many.
 	workerShare = 10

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -299,7 +300,7 @@ func TestTheRecordOfALargeClusterFitsInEtcd(t *testing.T) {
 	s := newScene(strings.Join(names, " ")).plans("", func(p *nodeapi.PlanStatus) {
 		p.Offer.Ready, p.Offer.Wait = false, nodeapi.Wait{For: "the download", Error: strings.Repeat("a mirror is down; ", 30)}
 	})
-	if size := len(must(json.Marshal(Decide(s.Observation).Record))); size > 1<<20 {
+	if size := len(must.Get(json.Marshal(Decide(s.Observation).Record))); size > 1<<20 {
 		t.Errorf("it has %d bytes", size)
 	}
 }

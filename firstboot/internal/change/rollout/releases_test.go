@@ -10,6 +10,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -20,20 +21,20 @@ func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 
 func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 	releases.Each(t, func(t *testing.T, dir string) {
-		secrets := must(pki.ParseSecrets(releases.Read(t, dir, "operator", "cluster.secrets"), ""))
+		secrets := must.Get(pki.ParseSecrets(releases.Read(t, dir, "operator", "cluster.secrets"), ""))
 		key, _ := pem.Decode([]byte(secrets.EtcdCA[0].Key))
-		plans := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must(secrets.Root()).Trust, Secret: key.Bytes}
+		plans := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must.Get(secrets.Root()).Trust, Secret: secret(string(key.Bytes))}
 		records := &store.Records{Etcd: plans.Etcd, Trust: plans.Trust, Tombstones: peers.OpenTombstones("tombstones.json", plans.Trust)}
-		if removed := must(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
+		if removed := must.Get(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
 			t.Errorf("the removed nodes are %v", removed)
 		}
-		kept := must(durable.Load[Copy](filepath.Join(dir, "disks", "cp-1", plan.EtcdDir, "committed-plans.json")))
+		kept := must.Get(durable.Load[Copy](filepath.Join(dir, "disks", "cp-1", plan.EtcdDir, "committed-plans.json")))
 		for _, name := range []string{"cp-1", "w-1"} {
 			if entry, _, err := records.Entry(t.Context(), name); err != nil || entry.Record.Name != name {
 				t.Errorf("the record of %s is %+v: %v", name, entry.Record, err)
 			}
-			committed := must(plans.Committed(t.Context(), nodeapi.Lineage{Cluster: kept.Cluster}, name))
-			if p := must(plan.Open(plans.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != 2 {
+			committed := must.Get(plans.Committed(t.Context(), nodeapi.Lineage{Cluster: kept.Cluster}, name))
+			if p := must.Get(plan.Open(plans.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != 2 {
 				t.Errorf("%s has the plan %d of %s", name, p.Ref.Serial, p.Node.Name)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -28,6 +29,8 @@ type roster struct {
 	// entries is nil until etcd has been read.
 	entries map[string]*store.Entry
 	seen    map[string]*sighting
+	// broken is why the entries are not being followed, if they are not.
+	broken error
 }
 
 type sighting struct {
@@ -40,16 +43,18 @@ type sighting struct {
 
 func (r *roster) follow(ctx context.Context, records *store.Records) {
 	for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
-		// The rounds fail on the same error, and report it.
-		_ = records.Follow(ctx, func(changed map[string]*store.Entry, all bool) {
+		err := records.Follow(ctx, func(changed map[string]*store.Entry, all bool) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if all {
-				r.entries = map[string]*store.Entry{}
+				r.entries, r.broken = map[string]*store.Entry{}, nil
 			}
 			maps.Copy(r.entries, changed)
 			maps.DeleteFunc(r.entries, func(_ string, entry *store.Entry) bool { return entry == nil })
 		})
+		r.mu.Lock()
+		r.broken = err
+		r.mu.Unlock()
 	}
 }
 
@@ -65,7 +70,9 @@ func (r *roster) stale(name string) {
 func (r *roster) machines(o Observation, removed func(Entry) bool) (map[string]sighting, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.entries == nil {
+	if r.broken != nil {
+		return nil, fmt.Errorf("following the nodes' records: %w", r.broken)
+	} else if r.entries == nil {
 		return nil, errors.New("the nodes' records have not been read from etcd yet")
 	}
 	machines := map[string]sighting{}
@@ -121,7 +128,7 @@ func (r *roster) look(ctx context.Context, o Observation, removed func(Entry) bo
 			return nil
 		})
 	}
-	_ = calls.Wait()
+	_ = calls.Wait() // each keeps its own error
 	var nodes []Node
 	for _, s := range r.seen {
 		nodes = append(nodes, s.Node)

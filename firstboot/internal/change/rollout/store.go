@@ -1,5 +1,3 @@
-// Package rollout is the cluster's side of a change: the plans that etcd keeps, their publication, and
-// the conductor, which gives nodes their turns. Each node's own side is the package trial.
 package rollout
 
 import (
@@ -96,8 +94,8 @@ type Turn struct {
 type Store struct {
 	Etcd  *clientv3.Client
 	Trust *pki.Trust
-	// Secret is what the key of the blobs is derived from.
-	Secret []byte
+	// Secret returns what the key of the blobs is derived from.
+	Secret func() ([]byte, error)
 
 	mu        sync.Mutex
 	indexName string

@@ -80,7 +80,9 @@ func (u *Uploads) Tend(ctx context.Context, named map[string]bool, holders []art
 		for _, entry := range entries {
 			_, wanted := named[entry.Name()]
 			if info, err := entry.Info(); err == nil && !wanted && time.Since(info.ModTime()) > keepUnnamed {
-				_ = os.Remove(filepath.Join(dir, entry.Name()))
+				if err := os.Remove(filepath.Join(dir, entry.Name())); err != nil {
+					slog.Warn("an upload that no plan names is left", "error", err)
+				}
 			}
 		}
 	}

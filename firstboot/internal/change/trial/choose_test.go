@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -20,7 +21,7 @@ func choosePlan(serial, minor int, edits ...func(*plan.Plan)) *plan.Opened {
 	for _, edit := range edits {
 		edit(p)
 	}
-	return &plan.Opened{Ref: plan.Ref{Serial: serial, Hash: sure(p.Hash(""))}, Plan: p, Node: p.Node}
+	return &plan.Opened{Ref: plan.Ref{Serial: serial, Hash: must.Get(p.Hash(""))}, Plan: p, Node: p.Node}
 }
 
 func chooseVersions(apiServer, kubelet, etcd int) (v plan.Versions) {

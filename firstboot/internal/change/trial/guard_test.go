@@ -22,15 +22,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func sure[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func digestOf(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
@@ -76,7 +70,7 @@ type box struct {
 	cut   func()
 }
 
-var boxRoot = sync.OnceValue(func() *pki.Root { return sure(sure(pki.NewSecrets("demo", time.Now())).Root()) })
+var boxRoot = sync.OnceValue(func() *pki.Root { return must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root()) })
 
 func newBox(t *testing.T) *box {
 	dir := t.TempDir()
@@ -85,11 +79,11 @@ func newBox(t *testing.T) *box {
 		originals: map[string]string{}, files: map[string]string{"/etc/hosts": "the image's"}, sysctls: map[string]string{"vm.swappiness": "60"}, restarts: map[string]uint32{},
 	}
 	b.store = &Store{Trust: b.root.Trust, Dir: dir + "/plans", FetchEnv: dir + "/fetch.env", Shelf: artifacts.Shelf{Cache: dir + "/cache", Receipts: dir + "/receipts"}}
-	b.store.Embedded = sure(plan.Open(b.root.Trust, b.seal(firstDay)))
-	sure(0, os.MkdirAll(b.bin(""), 0o755))
-	sure(0, os.WriteFile(b.bin("firstboot"), []byte("old"), 0o755))
-	sure(0, os.WriteFile(b.store.FetchEnv, fmt.Appendf(nil, "REKINDLE_DIGEST=%q\n", digestOf("old")), 0o644))
-	sure(b.WriteFiles(t.Context(), b.store.Embedded.Plan))
+	b.store.Embedded = must.Get(plan.Open(b.root.Trust, b.seal(firstDay)))
+	must.Do(os.MkdirAll(b.bin(""), 0o755))
+	must.Do(os.WriteFile(b.bin("firstboot"), []byte("old"), 0o755))
+	must.Do(os.WriteFile(b.store.FetchEnv, fmt.Appendf(nil, "REKINDLE_DIGEST=%q\n", digestOf("old")), 0o644))
+	must.Get(b.WriteFiles(t.Context(), b.store.Embedded.Plan))
 	b.start()
 	t.Cleanup(func() { b.stop() })
 	return b
@@ -97,7 +91,7 @@ func newBox(t *testing.T) *box {
 
 func (b *box) bin(name string) string { return filepath.Join(filepath.Dir(b.store.Dir), "bin", name) }
 
-func (b *box) program(name string) string { return string(sure(os.ReadFile(b.bin(name)))) }
+func (b *box) program(name string) string { return string(must.Get(os.ReadFile(b.bin(name)))) }
 
 func (b *box) seal(d draft) []byte {
 	b.uploaded[digestOf(d.firstboot)], b.uploaded[digestOf(d.kubelet)] = d.firstboot, d.kubelet
@@ -115,9 +109,9 @@ func (b *box) seal(d draft) []byte {
 		p.Units = append(p.Units, plan.Unit{Name: "extra.timer", Content: "extra", Enabled: true})
 		p.Host.Sysctls = map[string]string{"vm.swappiness": "1"}
 	}
-	sure(0, p.Artifacts[0].Version.UnmarshalText([]byte(d.kubelet)))
-	envelope := plan.Envelope{Format: d.format, Serial: d.serial, Firstboot: digestOf(d.firstboot), Body: sure(json.Marshal(p))}
-	return sure(json.Marshal(sure(plan.Sign(b.root, envelope))))
+	must.Do(p.Artifacts[0].Version.UnmarshalText([]byte(d.kubelet)))
+	envelope := plan.Envelope{Format: d.format, Serial: d.serial, Firstboot: digestOf(d.firstboot), Body: must.Get(json.Marshal(p))}
+	return must.Get(json.Marshal(must.Get(plan.Sign(b.root, envelope))))
 }
 
 func (b *box) holders() []artifacts.Holder {
@@ -131,9 +125,9 @@ func (b *box) holders() []artifacts.Holder {
 func (b *box) start() {
 	b.stop()
 	b.node, b.stop, b.due = nil, func() {}, true
-	env := string(sure(os.ReadFile(b.store.FetchEnv)))
+	env := string(must.Get(os.ReadFile(b.store.FetchEnv)))
 	if wanted := strings.Split(env, `"`)[1]; digestOf(b.program("firstboot")) != wanted {
-		sure(0, copyChecked(filepath.Join(b.store.Shelf.Cache, wanted), b.bin("firstboot"), 0o755, wanted))
+		must.Do(copyChecked(filepath.Join(b.store.Shelf.Cache, wanted), b.bin("firstboot"), 0o755, wanted))
 	}
 	ctx, cancel := context.WithCancel(b.t.Context())
 	var wg sync.WaitGroup
@@ -149,7 +143,7 @@ func (b *box) start() {
 	}
 	holders := b.holders
 	n := &Node{Store: b.store, Running: running, Self: running.Node.Peer(), System: b, Steps: b.steps, Holders: holders, Keepers: func() [][]plan.Peer { return nil }}
-	sure(n.Load())
+	must.Get(n.Load())
 	installer := artifacts.NewInstaller(running.Plan.Artifacts, running.Plan.Sources, b.store.Shelf.Cache, b.store.Shelf.Receipts)
 	installer.AskHolders(holders)
 	installer.Run(ctx)
@@ -288,14 +282,14 @@ func (b *box) join(answer nodeapi.Committed) error {
 
 func joined(t *testing.T) *box {
 	b := newBox(t)
-	sure(0, b.join(nodeapi.Committed{Current: true}))
+	must.Do(b.join(nodeapi.Committed{Current: true}))
 	return b
 }
 
 func (b *box) begin(d draft, turn nodeapi.Try) {
 	b.t.Helper()
 	before := b.picture()
-	sure(0, b.node.Offer(b.t.Context(), b.seal(d)))
+	must.Do(b.node.Offer(b.t.Context(), b.seal(d)))
 	synctest.Wait()
 	offer := b.node.Status().Offer
 	if !offer.Ready || b.picture() != before {
@@ -304,7 +298,7 @@ func (b *box) begin(d draft, turn nodeapi.Try) {
 	// From here on it must need nobody.
 	clear(b.uploaded)
 	b.calls, turn.Plan = nil, offer.Plan
-	sure(0, b.node.Try(b.t.Context(), turn))
+	must.Do(b.node.Try(b.t.Context(), turn))
 }
 
 // guard runs it as systemd would, and reports whether the power was cut on the way.
@@ -328,7 +322,7 @@ func (b *box) guard() (wasCut bool) {
 
 // picture is all that a plan puts on the machine.
 func (b *box) picture() string {
-	return string(sure(json.Marshal([]any{b.files, b.sysctls, b.program("firstboot"), b.program("kubelet")})))
+	return string(must.Get(json.Marshal([]any{b.files, b.sysctls, b.program("firstboot"), b.program("kubelet")})))
 }
 
 func TestATrialEndsOnOneWholePlanWhereverThePowerIsCut(t *testing.T) {
@@ -403,7 +397,7 @@ func TestOnlyWhatAChangeAffectsIsTouched(t *testing.T) {
 		if after := b.picture(); after != before {
 			t.Errorf("it has\n%s\nand had\n%s", after, before)
 		}
-		if kept := sure(filepath.Glob(b.store.Dir + "/*.plan")); len(kept) != 1 {
+		if kept := must.Get(filepath.Glob(b.store.Dir + "/*.plan")); len(kept) != 1 {
 			t.Errorf("it keeps %v", kept)
 		}
 	})
@@ -420,11 +414,11 @@ func TestWhichPlansANodeRefuses(t *testing.T) {
 			}
 		}
 		expect("while it is blank", b.node.Offer(ctx, b.seal(bad)), nodeapi.CodeNotYet, "not learnt")
-		sure(0, b.join(nodeapi.Committed{Current: true}))
+		must.Do(b.join(nodeapi.Committed{Current: true}))
 		expect("an edited one", b.node.Offer(ctx, []byte(strings.Replace(string(b.seal(bad)), "crash", "clash", 1))), nodeapi.CodeInvalid, "not signed")
 		expect("another node's", b.node.Offer(ctx, b.seal(firstDay.next(func(d *draft) { d.node = "w-2" }))), nodeapi.CodeInvalid, "that of w-2")
 		expect("an old one", b.node.Offer(ctx, b.seal(firstDay)), nodeapi.CodeRefused, "not newer")
-		turn := nodeapi.Try{Plan: sure(b.store.Verify(b.seal(bad))).Ref, Rollout: 1}
+		turn := nodeapi.Try{Plan: must.Get(b.store.Verify(b.seal(bad))).Ref, Rollout: 1}
 		expect("one that was not offered", b.node.Try(ctx, turn), nodeapi.CodeNotYet, "not offered")
 		b.begin(bad, turn)
 		expect("during a trial", b.node.Offer(ctx, b.seal(bad.next(func(*draft) {}))), nodeapi.CodeNotYet, "is trying")

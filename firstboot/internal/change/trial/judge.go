@@ -14,10 +14,10 @@ const (
 	patience = 3 * time.Minute
 	// longestInstall is how much of the time that packages take is not counted against patience.
 	longestInstall = 15 * time.Minute
-	// hold is how long it must then stay so, and briefHold that if no unit was restarted.
+	// hold is how long it must then stay healthy. briefHold is enough if no unit was restarted.
 	hold      = 10 * time.Second
 	briefHold = 2 * time.Second
-	// maxCrashes of one unit, or maxBoots, end a trial at once.
+	// A trial fails at once when one unit has crashed maxCrashes times, or after maxBoots boots.
 	maxCrashes = 3
 	maxBoots   = 3
 )

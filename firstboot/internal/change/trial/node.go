@@ -36,7 +36,8 @@ type Node struct {
 	// Holders returns where an uploaded file may be.
 	Holders func() []artifacts.Holder
 
-	// heard is true once an answer has confirmed Running for now, and decided once one has for good.
+	// heard is true once any node has confirmed that Running is the right plan, which is enough to start
+	// etcd. decided is true once a node with quorum has.
 	heard, decided atomic.Bool
 	// mu is held while the state changes.
 	mu      sync.Mutex

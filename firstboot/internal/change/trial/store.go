@@ -1,6 +1,3 @@
-// Package trial decides which plan one node runs, and moves the node from plan to plan. A blank node
-// takes the plan that the cluster has committed. After that, each new plan is a trial: the last good
-// firstboot watches it from a unit of its own, and keeps it or goes back, without asking anybody.
 package trial
 
 import (

@@ -5,7 +5,6 @@ package member
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -30,8 +29,10 @@ type Config struct {
 	Plan  *plan.Plan
 	Peers *peers.Clients
 	Units *units.Manager
-	// TLS is for etcd's client port.
+	// TLS is for the client ports of other members.
 	TLS *tls.Config
+	// Etcd calls the node's own member, and no other. The Member keeps its Backend.
+	Etcd *store.Client
 	// Warn sets or clears a warning in the node's status.
 	Warn func(topic, text string)
 	// Mounted fails while the etcd folder lacks its disk. The empty folder below must then neither
@@ -66,12 +67,8 @@ type Member struct {
 }
 
 // New returns the member. It starts nothing.
-func New(config Config) (*Member, error) {
-	self, trust := config.Plan.Node.Peer(), config.Peers.Credentials.Trust
-	client, err := store.Dial(config.TLS, self.URL(plan.EtcdClientPort))
-	if err != nil {
-		return nil, fmt.Errorf("making an etcd client: %w", err)
-	}
+func New(config Config) *Member {
+	self, trust, client := config.Plan.Node.Peer(), config.Peers.Credentials.Trust, config.Etcd.Client
 	w := &world{
 		Config: config, disk: disk{plan.EtcdDir}, client: client,
 		records: &store.Records{Etcd: client, Trust: trust, Tombstones: config.Peers.Tombstones},
@@ -81,7 +78,15 @@ func New(config Config) (*Member, error) {
 		World: gated{w}, Self: self, Declared: config.Plan.Cluster.Etcd, CA: trust.Fingerprint(), Rule: membership.Decide,
 	}}
 	m.defragmenter = m.newDefragmenter()
-	return m, nil
+	return m
+}
+
+// saw publishes the state of the member.
+func (m *Member) saw(state nodeapi.EtcdState) {
+	m.Last.Set(state)
+	m.world.Etcd.Backend.Set(store.Backend{
+		Known: state.Holds != "", Lineage: state.Lineage, Healthy: state.Quorum && !state.Learner, Servers: []plan.Peer{m.node.Self},
+	})
 }
 
 // Claimed notes a claim. members are those that an etcd node named.
@@ -115,7 +120,7 @@ func (m *Member) Round(ctx context.Context) error {
 	if err != nil {
 		return steps.Wait("the etcd folder "+plan.EtcdDir, err, "check its disk")
 	}
-	m.Last.Set(out.Self)
+	m.saw(out.Self)
 	var asked []plan.Peer
 	for _, answer := range out.Peers {
 		asked = append(asked, answer.Peer)
@@ -185,7 +190,7 @@ func (m *Member) Reset(ctx context.Context) (nodeapi.Aside, error) {
 	}
 	// Claims must have their chance again, as after a reimage.
 	m.node.Claims.ListenAgain(time.Now())
-	m.Last.Set(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
+	m.saw(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
 	m.Claiming.Set(peers.Claiming{})
 	path, err := m.world.setAside("the operator reset the node")
 	return nodeapi.Aside{Path: path}, err

@@ -118,7 +118,7 @@ func (m *Member) finishRecovery(ctx context.Context) (string, error) {
 	if err := m.world.StopEtcd(ctx); err != nil {
 		return "", err
 	}
-	m.Last.Set(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
+	m.saw(nodeapi.EtcdState{Peer: m.node.Self, Holds: nodeapi.HoldsNothing})
 	return m.world.adoptIncoming()
 }
 

@@ -44,13 +44,10 @@ func (m *Member) Snapshot(ctx context.Context) (io.ReadCloser, error) {
 func (m *Member) TakeSnapshots(ctx context.Context, schedule plan.Snapshots) {
 	var cluster string
 	var due time.Time
-	for {
+	for m.Last.Until(ctx, func() bool { return m.Last.Get().Quorum }) {
 		changed := m.Last.Next()
 		state := m.Last.Get()
 		if !state.Quorum {
-			if !live.Pause(ctx, time.Hour, changed) {
-				return
-			}
 			continue
 		}
 		folder := snapshotFolder{schedule: schedule, cluster: state.Cluster, space: diskSpace}
@@ -142,7 +139,7 @@ func (f snapshotFolder) makeRoom(size uint64) error {
 	partial, _ := os.ReadDir(f.schedule.Dir)
 	for _, entry := range partial {
 		if name := entry.Name(); strings.HasPrefix(name, ".etcd-") && strings.HasSuffix(name, ".db.partial") {
-			_ = os.Remove(filepath.Join(f.schedule.Dir, name))
+			_ = os.Remove(filepath.Join(f.schedule.Dir, name)) // the check for room follows
 		}
 	}
 	free, total, err := f.space(f.schedule.Dir)
@@ -178,7 +175,7 @@ func (f snapshotFolder) add(stream io.Reader, now time.Time) error {
 	if err := file.Commit(); err != nil {
 		return err
 	}
-	slog.Debug("saved an etcd snapshot", "path", path)
+	slog.Info("saved an etcd snapshot", "path", path)
 	// The new one is not always the last by name: the clock may have been ahead before.
 	others := slices.DeleteFunc(f.list(), func(name string) bool { return name == f.name(now) })
 	return f.remove(others[:max(0, len(others)-max(0, f.schedule.Keep-1))])

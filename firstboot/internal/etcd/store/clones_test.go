@@ -10,15 +10,9 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // onEtcd returns a registry on a real etcd.
 func onEtcd(t *testing.T) (*Records, *pki.Root) {
@@ -35,10 +29,10 @@ func onEtcd(t *testing.T) (*Records, *pki.Root) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = etcd.Wait() })
-	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	r := &Records{Etcd: must(Dial(nil, "unix://client:0")), Trust: root.Trust}
+	root := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
+	r := &Records{Etcd: must.Get(Dial(nil, "unix://client:0")), Trust: root.Trust}
 	t.Cleanup(func() { _ = r.Etcd.Close() })
-	must(r.Etcd.Get(ctx, "up")) // it waits for etcd
+	must.Get(r.Etcd.Get(ctx, "up")) // it waits for etcd
 	return r, root
 }
 
@@ -50,7 +44,7 @@ func TestAStaleVerdictOnACloneChangesNothing(t *testing.T) {
 	pool := plan.Record{Identity: pki.Identity{Name: "burst"}, Pool: &plan.Pool{Name: "burst", Ranges: []netip.Prefix{netip.MustParsePrefix("192.0.2.128/25")}}}
 	at := func(address string) Entry {
 		clone := plan.Clone{Name: name, Addresses: []netip.Addr{netip.MustParseAddr(address)}}
-		return Entry{Signed: must(plan.Sign(root, pool)), Record: pool.Resolve(clone), Clone: clone, Enrolment: address}
+		return Entry{Signed: must.Get(plan.Sign(root, pool)), Record: pool.Resolve(clone), Clone: clone, Enrolment: address}
 	}
 	expect := func(what string, err, want error, holder string) {
 		t.Helper()

@@ -1,10 +1,14 @@
 package store
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
+)
 
 func TestWhenAManifestIsDue(t *testing.T) {
 	r, _ := onEtcd(t)
-	must(0, r.MarkApplied(t.Context(), "A", "cni.yaml")) // by a firstboot that notes no latest content
+	must.Do(r.MarkApplied(t.Context(), "A", "cni.yaml")) // by a firstboot that notes no latest content
 	for _, step := range []struct {
 		what, hash        string
 		trial, due, fails bool
@@ -21,12 +25,12 @@ func TestWhenAManifestIsDue(t *testing.T) {
 		{what: "the next start", hash: "A", due: true},
 		{what: "the start after that", hash: "A"},
 	} {
-		due := must(r.BeginManifest(t.Context(), step.hash, "cni.yaml", step.trial))
+		due := must.Get(r.BeginManifest(t.Context(), step.hash, "cni.yaml", step.trial))
 		if due != step.due {
 			t.Errorf("%s: due is %t", step.what, due)
 		}
 		if due && !step.fails {
-			must(0, r.MarkApplied(t.Context(), step.hash, "cni.yaml"))
+			must.Do(r.MarkApplied(t.Context(), step.hash, "cni.yaml"))
 		}
 	}
 }

@@ -11,14 +11,9 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
+)
 
 // wire is a machine, which the test's thread is in, and a switch that is also its neighbour. Each has
 // a network namespace of its own, with no way out.
@@ -38,43 +33,43 @@ func newWire(t *testing.T, own, neighbour string) wire {
 	defer outer.Close()
 	w := wire{t: t}
 	w.far, err = netlink.NewHandleAt(outer, unix.NETLINK_ROUTE)
-	must(t, err)
+	must.Do(err)
 	t.Cleanup(w.far.Close)
-	must(t, unix.Unshare(unix.CLONE_NEWNET))
-	must(t, netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "eth0"}, PeerName: "port", PeerNamespace: netlink.NsFd(outer)}))
+	must.Do(unix.Unshare(unix.CLONE_NEWNET))
+	must.Do(netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "eth0"}, PeerName: "port", PeerNamespace: netlink.NsFd(outer)}))
 	w.bridge = &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "switch"}}
-	must(t, w.far.LinkAdd(w.bridge))
+	must.Do(w.far.LinkAdd(w.bridge))
 	w.port, err = w.far.LinkByName("port")
-	must(t, err)
-	must(t, w.far.AddrAdd(w.bridge, address(t, neighbour)))
-	must(t, netlink.AddrAdd(w.link("eth0"), address(t, own)))
-	must(t, w.far.LinkSetARPOff(w.port)) // or it would answer for the bridge
-	must(t, w.far.LinkSetUp(w.bridge))
-	must(t, w.far.LinkSetUp(w.port))
-	must(t, netlink.LinkSetUp(w.link("eth0")))
+	must.Do(err)
+	must.Do(w.far.AddrAdd(w.bridge, address(t, neighbour)))
+	must.Do(netlink.AddrAdd(w.link("eth0"), address(t, own)))
+	must.Do(w.far.LinkSetARPOff(w.port)) // or it would answer for the bridge
+	must.Do(w.far.LinkSetUp(w.bridge))
+	must.Do(w.far.LinkSetUp(w.port))
+	must.Do(netlink.LinkSetUp(w.link("eth0")))
 	return w
 }
 
 func address(t *testing.T, prefix string) *netlink.Addr {
 	addr, err := netlink.ParseAddr(prefix)
-	must(t, err)
+	must.Do(err)
 	addr.Flags = unix.IFA_F_NODAD
 	return addr
 }
 
 func (w wire) link(name string) netlink.Link {
 	link, err := netlink.LinkByName(name)
-	must(w.t, err)
+	must.Do(err)
 	return link
 }
 
-func (w wire) forward() { must(w.t, w.far.LinkSetMaster(w.port, w.bridge)) }
+func (w wire) forward() { must.Do(w.far.LinkSetMaster(w.port, w.bridge)) }
 
 func (w wire) sees(what, link string, peers []netip.Addr, holds func(Sight) bool) {
 	w.t.Helper()
 	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		sight, err := Look(w.link(link), peers)
-		must(w.t, err)
+		must.Do(err)
 		if holds(sight) {
 			return
 		} else if time.Now().After(deadline) {
@@ -105,7 +100,7 @@ func TestTheKernelTellsWhenAPortForwards(t *testing.T) {
 			if row.isPeer {
 				peers = append(peers, neighbour)
 			} else {
-				must(t, netlink.RouteAdd(&netlink.Route{LinkIndex: w.link("eth0").Attrs().Index, Gw: neighbour.AsSlice()}))
+				must.Do(netlink.RouteAdd(&netlink.Route{LinkIndex: w.link("eth0").Attrs().Index, Gw: neighbour.AsSlice()}))
 			}
 			for range 100 {
 				w.sees("a blocked port", "eth0", peers, asking(neighbour))
@@ -113,10 +108,10 @@ func TestTheKernelTellsWhenAPortForwards(t *testing.T) {
 			w.forward()
 			w.sees("the answer", "eth0", peers, heard)
 
-			must(t, w.far.LinkSetNoMaster(w.port))
-			must(t, w.far.LinkSetDown(w.port))
+			must.Do(w.far.LinkSetNoMaster(w.port))
+			must.Do(w.far.LinkSetDown(w.port))
 			w.sees("the cable pulled", "eth0", peers, func(s Sight) bool { return !s.Carrier })
-			must(t, w.far.LinkSetUp(w.port))
+			must.Do(w.far.LinkSetUp(w.port))
 			w.sees("the port blocked again", "eth0", peers, asking(neighbour))
 		})
 	}
@@ -125,8 +120,8 @@ func TestTheKernelTellsWhenAPortForwards(t *testing.T) {
 func TestALoopbackAddressGoesByTheLinksWithAGateway(t *testing.T) {
 	w := newWire(t, "192.0.2.11/24", "192.0.2.1/24")
 	gateway := netip.MustParseAddr("192.0.2.1")
-	must(t, netlink.RouteAdd(&netlink.Route{LinkIndex: w.link("eth0").Attrs().Index, Gw: gateway.AsSlice()}))
-	must(t, netlink.LinkSetUp(w.link("lo")))
+	must.Do(netlink.RouteAdd(&netlink.Route{LinkIndex: w.link("eth0").Attrs().Index, Gw: gateway.AsSlice()}))
+	must.Do(netlink.LinkSetUp(w.link("lo")))
 	w.sees("a blocked port", "lo", nil, asking(gateway))
 	w.forward()
 	w.sees("the answer", "lo", nil, heard)
@@ -135,8 +130,8 @@ func TestALoopbackAddressGoesByTheLinksWithAGateway(t *testing.T) {
 func TestAFixedNeighbourProvesNothingAndStaysFixed(t *testing.T) {
 	w := newWire(t, "192.0.2.11/24", "192.0.2.1/24")
 	index, gateway := w.link("eth0").Attrs().Index, net.IPv4(192, 0, 2, 1)
-	must(t, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway}))
-	must(t, netlink.NeighSet(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}, State: netlink.NUD_PERMANENT}))
+	must.Do(netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway}))
+	must.Do(netlink.NeighSet(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}, State: netlink.NUD_PERMANENT}))
 	w.sees("nobody to ask", "eth0", nil, func(s Sight) bool { return s.Carrier && !s.Heard && s.Asked == nil })
 	if all, err := netlink.NeighList(index, netlink.FAMILY_V4); err != nil || len(all) != 1 || all[0].State != netlink.NUD_PERMANENT {
 		t.Errorf("the neighbours are %+v, %v", all, err)

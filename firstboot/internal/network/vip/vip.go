@@ -131,7 +131,7 @@ func (c *Candidate) round(ctx context.Context, store Store) (pause time.Duration
 	}
 	if unfit != nil {
 		if err := c.release(ctx, store, unfit); err != nil {
-			slog.Debug("giving up the VIP", "error", err)
+			unfit = fmt.Errorf("%w; giving up the address: %w", unfit, err)
 		}
 		return lookEvery, unfit
 	}

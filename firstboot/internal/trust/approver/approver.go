@@ -92,17 +92,32 @@ func Run(ctx context.Context, config Config) {
 	wg.Go(func() { a.sweep(ctx) })
 	wg.Go(func() { a.csrs.Run(ctx) })
 	wg.Go(func() { a.nodes.Run(ctx) })
-	wg.Go(func() {
-		for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
-			slog.Debug("the watch of the records ended", "error", a.Records.Follow(ctx, a.noteEntries))
-		}
-	})
+	wg.Go(func() { a.followRecords(ctx) })
 	for range workers {
 		wg.Go(func() { a.work(ctx) })
 	}
 	<-ctx.Done()
 	a.queue.ShutDown()
 	wg.Wait()
+}
+
+// followRecords warns once the watch has been broken for some time while the API server is ready. A
+// break at an election, or for as long as quorum is lost, needs no word from here.
+func (a *approver) followRecords(ctx context.Context) {
+	const failing = "the approver cannot follow the nodes' records, so it misses nodes that enrol or are removed"
+	defer a.Warn("records", "")
+	var streak live.Streak
+	note := func(err error) { a.Warn("records", streak.Warning(failing, err, 30*time.Second)) }
+	for again := true; again; again = live.Pause(ctx, live.Jitter(500*time.Millisecond), nil) {
+		err := a.Records.Follow(ctx, func(changed map[string]*store.Entry, all bool) {
+			a.noteEntries(changed, all)
+			note(nil)
+		})
+		if !a.Serving() {
+			err = nil
+		}
+		note(err)
+	}
 }
 
 func (a *approver) noteEntries(changed map[string]*store.Entry, all bool) {

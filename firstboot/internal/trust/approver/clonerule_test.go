@@ -25,6 +25,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -46,8 +47,8 @@ func cloneAt(name string, addresses ...string) plan.Clone {
 }
 
 func TestJudgeClone(t *testing.T) {
-	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	root := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
+	key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	good := cloneAt(cloneName, "192.0.2.131", "2001:db8::1")
 	newer := burst
 	newer.Generation++
@@ -77,10 +78,10 @@ func TestJudgeClone(t *testing.T) {
 			row.facts.removed = func(pki.Identity) bool { return false }
 		}
 		csr := cloneCSR(row.clone)
-		csr.Annotations[plan.RecordAnnotation] = string(must(json.Marshal(must(plan.Sign(root, burst)))))
+		csr.Annotations[plan.RecordAnnotation] = string(must.Get(json.Marshal(must.Get(plan.Sign(root, burst)))))
 		request := &x509.CertificateRequest{Subject: pkix.Name{CommonName: KubeletPrefix + row.clone.Name, Organization: []string{KubeletGroup}}}
-		csr.Spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: must(x509.CreateCertificateRequest(rand.Reader, request, key))})
-		granted, err := judge(must(parse(csr)), row.facts)
+		csr.Spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: must.Get(x509.CreateCertificateRequest(rand.Reader, request, key))})
+		granted, err := judge(must.Get(parse(csr)), row.facts)
 		if got := reasonOf(err); got != row.denied || err == nil && !granted.record.Clone().Equal(row.clone) {
 			t.Errorf("%s: granted %v, denied for %q (%v); want %q", name, granted.record.Clone(), got, err, row.denied)
 		}
@@ -89,7 +90,7 @@ func TestJudgeClone(t *testing.T) {
 
 func cloneCSR(clone plan.Clone) *kube.CSR {
 	return &kube.CSR{
-		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{plan.CloneAnnotation: string(must(json.Marshal(clone)))}},
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{plan.CloneAnnotation: string(must.Get(json.Marshal(clone)))}},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
 			Username: burst.User(), SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 			Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},

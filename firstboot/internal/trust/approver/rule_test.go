@@ -22,15 +22,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 var worker = plan.Record{
 	Identity:  pki.Identity{Name: "w-1", Generation: 2, Roles: []pki.Role{pki.Worker}},
@@ -66,9 +60,9 @@ func reasonOf(err error) string {
 }
 
 func TestJudge(t *testing.T) {
-	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	foreign := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	root := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
+	foreign := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
+	key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	for _, row := range []struct {
 		name, denied string
 		change       func(*filing)
@@ -81,7 +75,7 @@ func TestJudge(t *testing.T) {
 			f.request.IPAddresses, f.facts.cloudNames = []net.IP{net.ParseIP("203.0.113.5")}, []string{"203.0.113.5"}
 		}},
 		{"no record", "BadRecord", func(f *filing) { f.record = plan.Signed[plan.Record]{} }},
-		{"another cluster's record", "BadRecord", func(f *filing) { f.record = must(plan.Sign(foreign, worker)) }},
+		{"another cluster's record", "BadRecord", func(f *filing) { f.record = must.Get(plan.Sign(foreign, worker)) }},
 		{"another node's record", "WrongRequester", func(f *filing) { f.csr.Spec.Username = "rekindle:node:w-2:2" }},
 		{"another generation's record", "WrongRequester", func(f *filing) { f.csr.Spec.Username = "rekindle:node:w-1:1" }},
 		{"another name", "WrongName", func(f *filing) { f.request.Subject.CommonName = "system:node:cp-1" }},
@@ -106,19 +100,19 @@ func TestJudge(t *testing.T) {
 					Username: worker.User(), SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 					Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth},
 				}},
-				record: must(plan.Sign(root, worker)),
+				record: must.Get(plan.Sign(root, worker)),
 				facts:  facts{trust: root.Trust, removed: func(pki.Identity) bool { return false }},
 			}
 			row.change(&f)
-			f.csr.Spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: must(x509.CreateCertificateRequest(rand.Reader, &f.request, key))})
-			f.csr.Annotations = map[string]string{plan.RecordAnnotation: string(must(json.Marshal(f.record)))}
-			granted, err := judge(must(parse(&f.csr)), f.facts)
+			f.csr.Spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: must.Get(x509.CreateCertificateRequest(rand.Reader, &f.request, key))})
+			f.csr.Annotations = map[string]string{plan.RecordAnnotation: string(must.Get(json.Marshal(f.record)))}
+			granted, err := judge(must.Get(parse(&f.csr)), f.facts)
 			if got := reasonOf(err); got != row.denied {
 				t.Fatalf("denied for %q (%v), want %q", got, err, row.denied)
 			}
 			want := nodeapi.VouchQuery{Credential: "abc"}
 			if !f.record.IsZero() {
-				want = nodeapi.VouchQuery{Key: KeyDigest(must(x509.MarshalPKIXPublicKey(key.Public())))}
+				want = nodeapi.VouchQuery{Key: KeyDigest(must.Get(x509.MarshalPKIXPublicKey(key.Public())))}
 			}
 			if err == nil && granted.vouch != want {
 				t.Errorf("the node is asked %+v, want %+v", granted.vouch, want)
@@ -146,11 +140,11 @@ func TestJudgeVouch(t *testing.T) {
 }
 
 func TestOnlyDeclaredLabelsAndTaintsAreTouched(t *testing.T) {
-	root := must(must(pki.NewSecrets("demo", time.Now())).Root())
-	foreign := must(must(pki.NewSecrets("demo", time.Now())).Root())
+	root := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
+	foreign := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
 	entry := func(signer *pki.Root, name string, labels map[string]string, taint plan.Taint) store.Entry {
 		record := plan.Record{Identity: pki.Identity{Name: name}, Labels: labels, Taints: []plan.Taint{taint}}
-		return store.Entry{Record: record, Signed: must(plan.Sign(signer, record))}
+		return store.Entry{Record: record, Signed: must.Get(plan.Sign(signer, record))}
 	}
 	now := entry(root, "w-1", map[string]string{"kept": "2"}, plan.Taint{Key: "new", Value: "y", Effect: "NoExecute"})
 	old, theirs := corev1.Taint{Key: "old", Effect: "NoSchedule"}, corev1.Taint{Key: "theirs", Effect: "NoSchedule"}
@@ -173,7 +167,7 @@ func TestOnlyDeclaredLabelsAndTaintsAreTouched(t *testing.T) {
 		}
 
 		patch := patchFor(node, now, root.Trust)
-		if got := string(must(json.Marshal(patch.Metadata.Labels))); got != row.labels {
+		if got := string(must.Get(json.Marshal(patch.Metadata.Labels))); got != row.labels {
 			t.Errorf("%s: labels: %s", name, got)
 		}
 		if !reflect.DeepEqual(patch.Spec.Taints, append(row.taints, corev1.Taint{Key: "new", Value: "y", Effect: "NoExecute"})) {

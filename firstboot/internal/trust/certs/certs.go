@@ -2,7 +2,6 @@
 package certs
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -83,11 +82,9 @@ func Ensure(want plan.Certificate, issuer *pki.Authority, now time.Time, lifetim
 	if err != nil {
 		return err
 	}
-	level := slog.LevelInfo
-	if errors.Is(loadErr, fs.ErrNotExist) {
-		level = slog.LevelDebug // as at every first boot
+	if !errors.Is(loadErr, fs.ErrNotExist) { // as it is at every first boot
+		slog.Info("issuing a certificate", "path", want.Path, "why", why)
 	}
-	slog.Log(context.Background(), level, "issuing a certificate", "path", want.Path, "why", why)
 	return durable.Write(want.Path, 0o600, pair.PEM())
 }
 

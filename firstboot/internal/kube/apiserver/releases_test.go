@@ -1,4 +1,4 @@
-package agent
+package apiserver
 
 import (
 	"testing"
@@ -8,5 +8,5 @@ import (
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.First, launchPath, durable.Load[launch])
+	releases.State(t, releases.First, LaunchPath, durable.Load[Launch])
 }
