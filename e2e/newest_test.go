@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -36,22 +35,8 @@ func TestNewest(t *testing.T) {
 
 	// The last release of Rekindle makes the cluster, since only that has an older containerd.
 	t.Run("upgrades under a writer", func(t *testing.T) {
-		lastRelease, mirror, err := parts.LastRelease(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		c := scenario.New(t, "kubernetes: {version: "+parts.PreviousKubernetesVersion+"}"+threePlanesOneWorker)
-		c.Lab.Artifacts.Add(mirror...)
-		thisRelease, members := c.Site.Rekindle, c.ControlPlanes()
-		c.Site.Rekindle = lastRelease
-		c.Generate()
-		c.Wipe(c.Names()...)
-		// That release installs nft on Debian.
-		nft, err := os.ReadFile(c.Machine("cp-1").Path("/usr/sbin/nft"))
-		c.Must(err)
-		c.Must(os.WriteFile(c.Machine("cp-2").Path("/usr/sbin/nft"), nft, 0o755))
-		c.Boot(c.Names()...)
-		c.Joined()
+		c, upgradeRekindle := startWithLastRelease(t, threePlanesOneWorker)
+		members := c.ControlPlanes()
 		runRelease(c, parts.PreviousKubernetesVersion, c.Names()...)
 		runBelow(c, "3.6.", "2.2.")
 		c.Deploy("web", 1, "w-1")
@@ -59,7 +44,7 @@ func TestNewest(t *testing.T) {
 		w := c.Write(members...)
 		c.Writing(w)
 
-		c.Site.Rekindle = thisRelease
+		upgradeRekindle()
 		c.Edit(fmt.Sprintf(`kubernetes: {version: "1.%d"}`, newest.Minor))
 		c.Apply(0, "no way back", "rollout 1 is done")
 		c.Joined()
