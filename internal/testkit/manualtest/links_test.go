@@ -8,10 +8,11 @@ import (
 	"testing"
 )
 
-func TestLinksLeadSomewhereAndTheREADMEListsEveryPage(t *testing.T) {
+func TestLinksLeadSomewhereAndTheContentsListEveryPage(t *testing.T) {
 	pages := Pages(t, "../../..")
 	readme := pages[0].Path
-	anchors, listed := map[string][]string{}, map[string]bool{readme: true}
+	contents := filepath.Join(filepath.Dir(readme), "docs", "README.md")
+	anchors, listed := map[string][]string{}, map[string]bool{readme: true, contents: true}
 	for _, page := range pages {
 		anchors[page.Path] = page.Anchors
 	}
@@ -33,14 +34,14 @@ func TestLinksLeadSomewhereAndTheREADMEListsEveryPage(t *testing.T) {
 			} else if to.Fragment != "" && !slices.Contains(anchors[target], to.Fragment) {
 				t.Errorf("%s: %s is not among the headings %v", page.Path, link, anchors[target])
 			}
-			if page.Path == readme {
+			if page.Path == contents {
 				listed[target] = true
 			}
 		}
 	}
 	for _, page := range pages {
 		if !listed[page.Path] {
-			t.Errorf("the README has no link to %s", page.Path)
+			t.Errorf("the table of contents has no link to %s", page.Path)
 		}
 	}
 }
