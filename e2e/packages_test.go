@@ -58,8 +58,8 @@ nodes: [{name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}]
 	})
 
 	c.Step("a plan with a misspelt package goes back, and says why", func(c *scenario.Cluster) {
-		c.Edit("defaults: {packages: [lab-thrid]}")
-		c.Apply(1, "cp-1 rolled back", "Unable to locate package lab-thrid")
+		c.Edit("defaults: {packages: [lab-absent]}")
+		c.Apply(1, "cp-1 rolled back", "Unable to locate package lab-absent")
 		c.RunPlan(3, "cp-1")
 	})
 }

@@ -39,7 +39,7 @@ func Validate(path string, today time.Time) Findings {
 	if cluster == nil {
 		return findings
 	}
-	all := append(findings, export(planner.CheckSupport(cluster.file.Cluster, today))...)
+	all := slices.Concat(findings, export(planner.CheckSupport(cluster.file.Cluster, today)))
 	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	return all
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// cluster has a control plane for each letter: healthy, off, crashed (its etcd), blank, a learner, or
-// unready (its API server). An x is a member of etcd that the caller knows nothing of.
+// cluster has a control plane for each letter: healthy, off, crashed (its etcd), blank, a learner,
+// decided (to found), or unready (its API server). An x is a member of etcd that the caller knows nothing of.
 func cluster(letters string) (nodes []Node) {
 	var members []nodeapi.Member
 	for i, letter := range letters {
@@ -25,6 +25,8 @@ func cluster(letters string) (nodes []Node) {
 		case 'x':
 			continue
 		case 'o':
+		case 'd':
+			n.Etcd = nodeapi.EtcdState{Peer: n.Peer, Holds: nodeapi.HoldsDecision}
 		case 'b':
 			n.Etcd = nodeapi.EtcdState{Peer: n.Peer, Holds: nodeapi.HoldsNothing}
 		default:
@@ -60,6 +62,7 @@ func TestWhetherTheFirstNodeCanBeSpared(t *testing.T) {
 		{"uuu", APIRestart, "", ""},
 		{"h", APIRestart, "no other control plane", ""},
 		{"hhh", Reimage, "", ""},
+		{"ddd", Reimage, "", ""},
 		{"hh", Reimage, "", "would break quorum"},
 		{"h", Reimage, "", "`rekindle snapshot`"},
 		{"h", Reset, "", "`rekindle recover --from cp-1`"},

@@ -135,8 +135,11 @@ func Spare(target Node, others []Node, absence Absence) (cost string, refusal *R
 
 // spareData allows a node to lose its etcd data only if it can copy the others' afterwards.
 func spareData(target Node, others []Node, absence Absence) *Refusal {
-	if holds := target.Etcd.Holds; holds == nodeapi.HoldsNothing || holds == nodeapi.HoldsForeignData {
+	switch holds := target.Etcd.Holds; {
+	case holds == nodeapi.HoldsNothing, holds == nodeapi.HoldsForeignData:
 		return nil
+	case holds == nodeapi.HoldsDecision && absence == Reimage:
+		return nil // its etcd has never run, and a new config may be the only cure
 	}
 	lacks := "the other etcd nodes to have quorum without " + target.Name
 	const remedy = "bring them back or add a node first, or see `rekindle recover`"

@@ -103,7 +103,8 @@ func (c *cloneRole) confirm(ctx context.Context, cluster string, own *corev1.Nod
 	case !c.settled.Load():
 		return steps.Wait("its address", nil, "")
 	case !c.enroller.Enrolled(cluster):
-		c.confirmed = time.Now()
+		c.confirmed, c.unanswered = time.Now(), live.Streak{}
+		c.board.Warn("record", "")
 		return nil
 	}
 	every := reachEvery

@@ -33,9 +33,12 @@ func (a *agent) reboot(ctx context.Context, request nodeapi.Reboot) (answer node
 			return answer, nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
 		}
 	}
-	// Any other failure must not keep a broken node from the reboot that may mend it.
-	if taken, ok := errors.AsType[*store.TakenError](a.lockRestarts(ctx)); ok {
-		return answer, &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: taken.Error()}
+	err = a.lockRestarts(ctx)
+	if _, taken := errors.AsType[*store.TakenError](err); taken {
+		return answer, nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
+	} else if err != nil {
+		// That must not keep a broken node from the reboot that may mend it.
+		slog.Warn("rebooting without the restart lock", "error", err)
 	}
 	if err := ctx.Err(); err != nil {
 		return answer, err // the operator has given up, and puts the node back in service

@@ -57,7 +57,7 @@ func programs(due certs.Due) string {
 	return strings.ReplaceAll(strings.Join(due.Units, ", "), ".service", "")
 }
 
-// renewProxy takes no turn, since kube-proxy's rules stay while it restarts.
+// renewProxy takes no lock, since kube-proxy's rules stay while it restarts.
 func (w *worker) renewProxy(ctx context.Context) {
 	if !w.plan.HasUnit(plan.KubeProxyUnit) {
 		return
@@ -69,25 +69,25 @@ func (w *worker) renewProxy(ctx context.Context) {
 }
 
 func (c *controlPlane) renew(ctx context.Context) {
-	renewals{c.plan, c.board, c.units}.follow(ctx, "control-plane", certs.ControlPlaneUses, c.restartInTurn)
+	renewals{c.plan, c.board, c.units}.follow(ctx, "control-plane", certs.ControlPlaneUses, c.restartForRenewal)
 }
 
-func (c *controlPlane) restartInTurn(ctx context.Context, due certs.Due) error {
+func (c *controlPlane) restartForRenewal(ctx context.Context, due certs.Due) error {
 	release, obstacle := c.lockRestarts(ctx)
 	defer release()
-	turn := certs.LockBlocked
+	lock := certs.LockBlocked
 	if taken, ok := errors.AsType[*store.TakenError](obstacle); ok && taken.Holder.Job == store.Renewal {
-		turn = certs.LockComing
+		lock = certs.LockComing
 	} else if obstacle == nil {
-		turn = certs.LockHeld
+		lock = certs.LockHeld
 	}
-	if !certs.MayRestart(due.Window, c.company(), turn, time.Now()) {
+	if !certs.MayRestart(due.Window, c.company(), lock, time.Now()) {
 		if obstacle == nil {
 			obstacle = errors.New("no other API server is ready")
 		}
 		return fmt.Errorf("%w; it restarts in time regardless", obstacle)
 	}
-	slog.Info("restarting for a new certificate", "programs", programs(due), "inTurn", obstacle == nil)
+	slog.Info("restarting for a new certificate", "programs", programs(due), "locked", obstacle == nil)
 	var err error
 	if slices.Contains(due.Units, plan.APIServerUnit) {
 		err = c.restartAPIServer(ctx)

@@ -23,12 +23,19 @@ func (n node) passwords() ([]string, error) {
 	return slices.Compact(passwords), err
 }
 
-func passwordsUnder(table document.Map) (passwords []string) {
-	for key, value := range table {
-		if inner, nested := value.(document.Map); nested {
+// passwordsUnder goes through a TOML value, whose parts have no type of their own.
+func passwordsUnder(value any) (passwords []string) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			passwords = append(passwords, passwordsUnder(item)...)
+		}
+	case document.Map:
+		if password, set := value["password"].(string); set {
+			passwords = append(passwords, password)
+		}
+		for _, inner := range value {
 			passwords = append(passwords, passwordsUnder(inner)...)
-		} else if text, isText := value.(string); isText && key == "password" {
-			passwords = append(passwords, text)
 		}
 	}
 	return passwords

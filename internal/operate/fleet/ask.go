@@ -181,3 +181,16 @@ func (as Answers) Spare(node Node, absence quorum.Absence) (cost string, err err
 	}
 	return cost, nil
 }
+
+// EtcdStates returns those of the nodes that know what they hold.
+func (as Answers) EtcdStates() (states []nodeapi.EtcdState) {
+	for _, a := range as {
+		if state := a.Etcd(); state.Holds != "" {
+			states = append(states, state)
+		}
+	}
+	return states
+}
+
+// Survivor returns the best of the nodes to recover from. See quorum.Survivor.
+func (as Answers) Survivor() (nodeapi.EtcdState, bool) { return quorum.Survivor(as.EtcdStates()) }

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/status"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -64,15 +65,10 @@ func mayRecoverFrom(node fleet.Node, answers fleet.Answers) error {
 }
 
 func otherSources(answers fleet.Answers) string {
-	if survivors := answers.Where(func(a fleet.Answer) bool { return holdsData(a) && canJoin(a) && !a.Etcd().Learner }); len(survivors) > 0 {
-		return fmt.Sprintf("run `rekindle recover --from %s`", slices.MaxFunc(survivors, compareData))
+	if survivor, found := answers.Where(func(a fleet.Answer) bool { return canJoin(a) && quorum.Recoverable(a.Etcd()) }).Survivor(); found {
+		return fmt.Sprintf("run `rekindle recover --from %s`", survivor.Name)
 	}
 	return "no node that answers holds this cluster's: power on one that does, or run `rekindle recover --snapshot FILE`"
-}
-
-// compareData orders data by age. Revisions can be compared only within an epoch.
-func compareData(a, b fleet.Answer) int {
-	return cmp.Or(cmp.Compare(a.Etcd().Epoch, b.Etcd().Epoch), cmp.Compare(a.Etcd().Revision, b.Etcd().Revision))
 }
 
 // lossFrom says what a recovery from a node gives up.
@@ -103,11 +99,11 @@ func lossReplacing(answers fleet.Answers) []string {
 	var lines []string
 	holders := answers.Where(holdsData)
 	if voters := answers.Voters(); len(voters) > 0 {
-		newest := slices.MaxFunc(voters, compareData)
-		lines = append(lines, fmt.Sprintf("warning: a live cluster has quorum on %s (%s), and would be replaced", fleet.Names(voters), revision(newest.Etcd())))
+		newest, _ := voters.Survivor()
+		lines = append(lines, fmt.Sprintf("warning: a live cluster has quorum on %s (%s), and would be replaced", fleet.Names(voters), revision(newest)))
 	} else if len(holders) > 0 {
-		newest := slices.MaxFunc(holders, compareData)
-		lines = append(lines, fmt.Sprintf("warning: %s still holds data (%s), which `rekindle recover --from %[1]s` would keep", newest, revision(newest.Etcd())))
+		newest, _ := holders.Survivor()
+		lines = append(lines, fmt.Sprintf("warning: %s still holds data (%s), which `rekindle recover --from %[1]s` would keep", newest.Name, revision(newest)))
 	}
 	return append(lines, lossElsewhere(holders, answers)...)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/quorum"
@@ -35,12 +34,8 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 
 // lostQuorum advises a recovery only when waiting cannot help.
 func lostQuorum(answers fleet.Answers) (string, bool) {
-	var states []nodeapi.EtcdState
-	for _, a := range answers.Where(func(a fleet.Answer) bool { return a.Etcd().Holds != "" }) {
-		states = append(states, a.Etcd())
-	}
-	survivor, _ := quorum.Survivor(states)
-	wiped, lost := quorum.Lost(survivor, states)
+	survivor, _ := answers.Survivor()
+	wiped, lost := quorum.Lost(survivor, answers.EtcdStates())
 	if !lost || !quorum.Recoverable(survivor) || len(answers.Voters()) > 0 {
 		return "", false
 	}

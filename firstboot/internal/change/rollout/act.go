@@ -50,7 +50,7 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 	}
 	_ = calls.Wait() // evicted pods may need the room
 	// This reads the turns, which the drains below change as they end.
-	taken := t.holdCoreTurn(ctx, o, r)
+	taken := t.holdRestartLock(ctx, o, r)
 	for _, name := range d.Offer {
 		do(name, "to take its plan", func(ctx context.Context, n Node) error {
 			sealed, err := t.Store.blob(ctx, blobOf(o.Published[n.Owner.Name].Ref))
@@ -104,15 +104,15 @@ func (t *term) safeguard(ctx context.Context, o Observation) (nodeapi.Safeguard,
 	return nodeapi.Safeguard{}, errors.New(strings.Join(causes, "; "))
 }
 
-// holdCoreTurn keeps other jobs from restarting a control-plane or etcd node while one is in its trial.
+// holdRestartLock keeps other jobs from restarting a control-plane or etcd node while one is in its trial.
 // The holder is named after that node, so that another conductor can go on holding it.
-func (t *term) holdCoreTurn(ctx context.Context, o Observation, r Record) error {
-	turnOf := func(name string) store.Lock {
-		return store.Lock{Etcd: t.Store.Etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Rollout, Node: name}, TTL: coreTurnTTL}
+func (t *term) holdRestartLock(ctx context.Context, o Observation, r Record) error {
+	lockOf := func(name string) store.Lock {
+		return store.Lock{Etcd: t.Store.Etcd, Key: store.RestartKey, Holder: store.Holder{Job: store.Rollout, Node: name}, TTL: restartLockTTL}
 	}
 	holder := ""
 	for _, turn := range r.Turns {
-		if n, _ := o.named(turn.Node); isCore(n.Owner) && !turn.Draining && n.Silent < coreTurnTTL {
+		if n, _ := o.named(turn.Node); isCore(n.Owner) && !turn.Draining && n.Silent < restartLockTTL {
 			holder = turn.Node
 		}
 	}
@@ -124,13 +124,13 @@ func (t *term) holdCoreTurn(ctx context.Context, o Observation, r Record) error 
 	}
 	for _, name := range slices.Compact(ended) {
 		if name != "" && name != holder {
-			_ = turnOf(name).Release(ctx) // or it runs out
+			_ = lockOf(name).Release(ctx) // or it runs out
 		}
 	}
 	if t.holding = holder; holder == "" {
 		return nil
 	}
-	return turnOf(holder).Take(ctx)
+	return lockOf(holder).Take(ctx)
 }
 
 func (t *term) drain(ctx context.Context, node *drain.Node) (err error) {

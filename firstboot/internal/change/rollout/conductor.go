@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,11 +20,11 @@ import (
 const (
 	// conductorTTL is how long a rollout pauses when its conductor dies.
 	conductorTTL = 10 * time.Second
-	// coreTurnTTL outlasts a restart of the conductor, or the election of another.
-	coreTurnTTL = 30 * time.Second
-	busyEvery   = 400 * time.Millisecond
-	idleEvery   = 2 * time.Second
-	stallAfter  = time.Minute
+	// restartLockTTL outlasts a restart of the conductor, or the election of another.
+	restartLockTTL = 30 * time.Second
+	busyEvery      = 400 * time.Millisecond
+	idleEvery      = 2 * time.Second
+	stallAfter     = time.Minute
 	// overdueAfter is longer than a trial can last by itself, with all of its boots.
 	overdueAfter = 15 * time.Minute
 	sweepEvery   = 30 * time.Minute
@@ -251,7 +250,7 @@ func (t *term) explain(was nodeapi.RolloutState, d *Decision) {
 		_, told := d.Tell[p.Name]
 		snag, snagged := t.snags[p.Name]
 		if snagged && (told || slices.Contains(d.Drain, p.Name) || slices.Contains(d.Offer, p.Name)) {
-			if r.Nodes[i].Wait = snag; r.inTurn(p.Name) || strings.HasPrefix(r.Wait.For, p.Name+" ") {
+			if r.Nodes[i].Wait = snag; r.inTurn(p.Name) || d.Awaited == p.Name {
 				r.Wait = snag
 			}
 		}

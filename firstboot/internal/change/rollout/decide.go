@@ -40,6 +40,8 @@ type Decision struct {
 	Snapshot string
 	// Busy is true while a node answers in its trial, which ends by itself.
 	Busy bool
+	// Awaited is the node that the record's wait is about, if it is about one.
+	Awaited string
 }
 
 // Commit makes a plan its owner's committed one. From is the node that runs it, if one does.
@@ -191,14 +193,18 @@ func (d *Decision) follow(o Observation, n Node, turn Turn, p nodeapi.Progress) 
 // advance gives the turns that can be given, and says what the rollout waits for.
 func (d *Decision) advance(o Observation, pending []Node, progress map[string]nodeapi.Progress) {
 	r := &d.Record
-	waitFor := func(wait nodeapi.Wait) { r.Wait = cmp.Or(r.Wait, wait) }
+	waitFor := func(name string, wait nodeapi.Wait) {
+		if r.Wait.For == "" {
+			r.Wait, d.Awaited = wait, name
+		}
+	}
 	slices.SortStableFunc(pending, func(a, b Node) int { return cmp.Compare(a.tier(), b.tier()) })
 	active, alone := 0, false
 	for _, n := range pending {
 		if p := progress[n.Peer.Name]; p.Phase == nodeapi.PhaseTrying || p.Phase == nodeapi.PhaseDraining {
 			i := slices.IndexFunc(r.Turns, func(t Turn) bool { return t.Node == p.Name })
 			active, alone = active+1, alone || n.tier() < 2 || i < 0 || !slices.Contains(r.Proven, r.Turns[i].Kind)
-			waitFor(turnWait(p))
+			waitFor(p.Name, turnWait(n, p))
 		}
 	}
 	limit, open := max(1, len(o.Nodes)/workerShare), 2
@@ -211,7 +217,7 @@ func (d *Decision) advance(o Observation, pending []Node, progress map[string]no
 			return
 		}
 		if wait, holdsUp := o.unready(n, p); wait.For != "" {
-			if waitFor(wait); holdsUp {
+			if waitFor(p.Name, wait); holdsUp {
 				open = n.tier()
 			}
 			if p.Phase == nodeapi.PhaseWaiting {
@@ -223,7 +229,7 @@ func (d *Decision) advance(o Observation, pending []Node, progress map[string]no
 		change := n.plans().Offer.Change
 		if change.Snapshot && r.Snapshot.Path == "" {
 			saver, _ := o.node(Node.canSave)
-			d.Snapshot, r.Wait = saver.Peer.Name, nodeapi.Wait{For: "a snapshot of etcd"}
+			d.Snapshot, d.Awaited, r.Wait = saver.Peer.Name, "", nodeapi.Wait{For: "a snapshot of etcd"}
 			return
 		}
 		// Without its kubelet or the API, a node's pods cannot be moved, and the change may be the cure.
@@ -237,13 +243,13 @@ func (d *Decision) advance(o Observation, pending []Node, progress map[string]no
 			r.Cordoned = append(slices.DeleteFunc(r.Cordoned, func(name string) bool { return name == p.Name }), p.Name)
 		}
 		r.Turns, progress[p.Name], active, alone = append(r.Turns, turn), p, active+1, first
-		r.Wait = turnWait(p)
+		r.Wait, d.Awaited = turnWait(n, p), p.Name
 	}
 }
 
-func turnWait(p nodeapi.Progress) nodeapi.Wait {
-	if p.Wait.Remedy != "" && strings.HasPrefix(p.Wait.For, p.Name+" ") {
-		return p.Wait
+func turnWait(n Node, p nodeapi.Progress) nodeapi.Wait {
+	if n.Status == nil && p.Wait.Remedy != "" {
+		return p.Wait // it has gone silent in its trial
 	}
 	if p.Phase == nodeapi.PhaseDraining {
 		return nodeapi.Wait{For: p.Name + " to be drained"}

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -25,7 +26,11 @@ func (m *Member) ask(ctx context.Context, own nodeapi.EtcdState) (nodes []quorum
 // is the operator's.
 func (m *Member) Spare(ctx context.Context, absence quorum.Absence) error {
 	own, err := m.State(ctx)
-	if err != nil || !own.Quorum || len(own.Members) == 1 {
+	if err != nil {
+		slog.Warn("going by the operator's check of etcd's quorum alone", "error", err)
+		return nil
+	}
+	if !own.Quorum || len(own.Members) == 1 {
 		return nil
 	}
 	others := m.ask(ctx, own)

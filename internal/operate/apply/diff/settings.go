@@ -17,6 +17,8 @@ import (
 func settings(p *plan.Plan) (parts, error) {
 	rest := *p
 	rest.SignedRecord, rest.Passwords = plan.Signed[plan.Record]{}, nil
+	// These cannot change, which apply says by itself, and a migrated plan may not know them.
+	rest.Cluster.ServiceRanges = nil
 	rest.Artifacts, rest.Files, rest.Units, rest.Manifests, rest.Certificates = nil, nil, nil, nil, nil
 	rest.Machine.Butane, rest.Machine.CloudConfig = nil, nil
 	// A proxy's user name may be the secret, and the certificates are among the files too.
