@@ -74,16 +74,19 @@ func numberFor(options map[uint16]option, order []uint16) (uint16, error) {
 	return 0, errors.New("UEFI has no room for another boot entry")
 }
 
-// placed returns the order with an entry moved to just behind the network entries that come before any
-// installed system's. The current entry has netbooted the installer, whether or not it names a link.
+// placed returns the order with an entry moved to just behind the network entries, but ahead of whatever
+// might start and never return: an installed system, the firmware's shell, or any drive that the firmware
+// has not got past on its way to the installer. The current entry has netbooted that, whether or not it
+// names a link.
 func placed(number uint16, order, current []uint16, options map[uint16]option) []uint16 {
 	order = slices.DeleteFunc(slices.Clone(order), func(n uint16) bool { return n == number })
-	at := 0
+	at, untried := 0, false
 	for i, n := range order {
-		if o := options[n]; o.has(partitionNode) && o.attributes&(active|category) == active {
+		o, netbooted := options[n], slices.Contains(current, n)
+		if o.has(macNode) || netbooted {
+			at, untried = i+1, untried || netbooted
+		} else if o.attributes&(active|category) == active && (untried || o.has(partitionNode) || o.has(builtinNode)) {
 			break
-		} else if o.has(macNode) || slices.Contains(current, n) {
-			at = i + 1
 		}
 	}
 	return slices.Insert(order, at, number)

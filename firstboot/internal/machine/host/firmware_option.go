@@ -38,7 +38,9 @@ var (
 	uriNode       = kind{3, 24}
 	partitionNode = kind{4, 1}
 	fileNode      = kind{4, 4}
-	endNode       = kind{0x7f, 0xff}
+	// builtinNode is a program of the firmware's own, such as its shell.
+	builtinNode = kind{4, 6}
+	endNode     = kind{0x7f, 0xff}
 )
 
 const nodeHeader = 4

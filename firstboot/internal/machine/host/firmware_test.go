@@ -65,14 +65,16 @@ func TestAddDisk(t *testing.T) {
 		entries              [][]byte
 		order, current, want []byte // of the entries' numbers
 	}{
-		"no entry":                  {want: []byte{0}},
-		"ahead of other disks":      {entries: [][]byte{disk, network}, order: []byte{0, 1}, want: []byte{2, 0, 1}},
-		"behind the network":        {entries: [][]byte{setup, network, network, disk}, order: []byte{0, 1, 2, 3}, want: []byte{0, 1, 2, 4, 3}},
-		"past one that is gone":     {entries: [][]byte{network}, order: []byte{1, 0}, want: []byte{1, 0, 2}},
-		"past an empty drive":       {entries: [][]byte{entry(active, rawNode(3, 5, 6)), network, disk}, order: []byte{0, 1, 2}, want: []byte{0, 1, 3, 2}},
-		"behind a vendor's network": {entries: [][]byte{entry(active, rawNode(1, 4, 20)), disk}, order: []byte{0, 1}, current: []byte{0}, want: []byte{0, 2, 1}},
-		"after a single netboot":    {entries: [][]byte{disk, network}, order: []byte{0, 1}, current: []byte{1}, want: []byte{2, 0, 1}},
-		"past an inactive entry":    {entries: [][]byte{entry(0), network}, order: []byte{0, 1}, want: []byte{0, 1, 2}},
+		"no entry":                            {want: []byte{0}},
+		"ahead of other disks":                {entries: [][]byte{disk, network}, order: []byte{0, 1}, want: []byte{2, 0, 1}},
+		"behind the network":                  {entries: [][]byte{setup, network, network, disk}, order: []byte{0, 1, 2, 3}, want: []byte{0, 1, 2, 4, 3}},
+		"past one that is gone":               {entries: [][]byte{network}, order: []byte{1, 0}, want: []byte{1, 0, 2}},
+		"past an empty drive":                 {entries: [][]byte{entry(active, rawNode(3, 5, 6)), network, disk}, order: []byte{0, 1, 2}, want: []byte{0, 1, 3, 2}},
+		"behind a vendor's network":           {entries: [][]byte{entry(active, rawNode(1, 4, 20)), disk}, order: []byte{0, 1}, current: []byte{0}, want: []byte{0, 2, 1}},
+		"after a single netboot":              {entries: [][]byte{disk, network}, order: []byte{0, 1}, current: []byte{1}, want: []byte{2, 0, 1}},
+		"ahead of the shell":                  {entries: [][]byte{network, entry(active, rawNode(4, 6, 20)), network}, order: []byte{0, 1, 2}, current: []byte{2}, want: []byte{0, 3, 1, 2}},
+		"ahead of a drive behind the netboot": {entries: [][]byte{network, entry(active, rawNode(3, 5, 6)), network}, order: []byte{0, 1, 2}, current: []byte{0}, want: []byte{0, 3, 1, 2}},
+		"past an inactive entry":              {entries: [][]byte{entry(0), network}, order: []byte{0, 1}, want: []byte{0, 1, 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := UEFIVariables(t.TempDir())
