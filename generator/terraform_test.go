@@ -139,7 +139,7 @@ func TestAChangedConfigDoesNotReplaceARunningVM(t *testing.T) {
 	tofu("init", "-plugin-dir="+filepath.Join(tools, "plugins"))
 	apply([]string{"cp-1", "cp-2", "cp-3", "w-1"})
 
-	regenerate(edit(t, cluster, "1.34.3", "1.34.4")+"  - {name: w-2, address: 192.0.2.22}\n", out.Lock)
+	regenerate(edit(t, cluster, "1.37.2", "1.37.3")+"  - {name: w-2, address: 192.0.2.22}\n", out.Lock)
 	write("main.tf", []byte(edit(t, module, "[user_data, image_id]", "[]")))
 	if plan := tofu("plan"); len(regexp.MustCompile(`user_data .* -> .* # forces replacement`).FindAllString(plan, -1)) != 4 {
 		t.Errorf("without ignore_changes, the new configs should replace all four machines:\n%s", plan)

@@ -41,6 +41,8 @@ type Gate struct {
 	Default bool     `json:"default"`
 	Locked  bool     `json:"locked,omitempty"` // setting it against its default is fatal
 	Needs   []string `json:"needs,omitempty"`  // gates that must be on while it is
+	// NotInScheduler marks a gate that every program knows but the scheduler, which exits if it is given it.
+	NotInScheduler bool `json:"notInScheduler,omitempty"`
 }
 
 // The files are made by internal/maketables.

@@ -75,5 +75,5 @@ func (ch *checker) component(program string, args spec.Args, shared, fromConfig 
 			ch.flag(program, arg)
 		}
 	}
-	ch.gates(gates, emulated)
+	ch.gates(program, gates, emulated)
 }

@@ -94,7 +94,10 @@ func TestCheck(t *testing.T) {
 			`4 error: feature gate "MemoryQoS" is set to false here and to true at c.yaml:4:48; keep one of the two`},
 		"conflict with featureGates": {file{version: "1.34", kubernetes: "featureGates: {MemoryQoS: true}", kubelet: "args: {feature-gates: MemoryQoS=false}"},
 			`6 error: feature gate "MemoryQoS" is set to false here and to true at c.yaml:4:44; keep one of the two`},
-		"programs may differ": {file{version: "1.34", kubernetes: "apiServer: {args: {feature-gates: MemoryQoS=true}}", kubelet: "args: {feature-gates: MemoryQoS=false}"}, ""},
+		"a gate that the scheduler lacks": {file{version: "1.37", kubernetes: "featureGates: {ControllerManagerReleaseLeaderElectionLockOnExit: true}"},
+			`4 error: the scheduler of Kubernetes 1.37 has no feature gate "ControllerManagerReleaseLeaderElectionLockOnExit", and would not start; set it in the feature-gates argument of the program that it is for`},
+		"that gate where it belongs": {file{version: "1.37", kubernetes: "controllerManager: {args: {feature-gates: ControllerManagerReleaseLeaderElectionLockOnExit=true}}"}, ""},
+		"programs may differ":        {file{version: "1.34", kubernetes: "apiServer: {args: {feature-gates: MemoryQoS=true}}", kubelet: "args: {feature-gates: MemoryQoS=false}"}, ""},
 		"malformed gates": {file{version: "1.34", kubernetes: `scheduler: {args: [feature-gates=MemoryQoS, feature-gates, "feature-gates=kube:ImageVolume=true"]}`},
 			`4 error: "MemoryQoS" does not set a feature gate to true or false; write feature-gates=NAME=true,NAME=false
 			4 error: --feature-gates needs a value; write feature-gates=NAME=true,NAME=false

@@ -48,7 +48,7 @@ func configGates(config *spec.Value) []spec.Gate {
 
 // gates checks all that one program is told. With --emulated-version it follows the locks and
 // defaults of an earlier release, so what would be fatal here is then only doubtful.
-func (ch *checker) gates(settings []spec.Gate, emulated bool) {
+func (ch *checker) gates(program string, settings []spec.Gate, emulated bool) {
 	r := ch.release
 	names := vocabulary[profiles.Gate]{
 		owner: r.title, noun: "feature gate",
@@ -76,6 +76,9 @@ func (ch *checker) gates(settings []spec.Gate, emulated bool) {
 		if gate, ok := names.lookUp(ch, s.Name, s.Pos); ok && gate.Locked && gate.Default != s.Enabled {
 			fatal(s.Pos, fmt.Sprintf("feature gate %q is locked to %t in %s", s.Name, gate.Default, r), "remove it")
 			delete(merged, s.Name)
+		} else if gate.NotInScheduler && program == "kube-scheduler" {
+			ch.findings.Error(s.Pos, fmt.Sprintf("the scheduler of %s has no feature gate %q, and would not start", r, s.Name),
+				"set it in the feature-gates argument of the program that it is for")
 		}
 	}
 

@@ -89,13 +89,14 @@ func TestKubernetesTablesMatchTheBinaries(t *testing.T) {
 	sameOptions(t, tables, binary)
 }
 
-// The gates come from the scheduler alone, so the other programs have to agree with it.
+// Nearly all gates come from the scheduler, so the other programs have to agree with it.
 func TestEveryProgramHasTheSameGates(t *testing.T) {
 	t.Parallel()
 	bin, tables := binaries(t, "REKINDLE_KUBE_BIN", "kubernetes", "kubelet")
-	gates := tables.Gates.Entries
 	inHelp := regexp.MustCompile(`(\w+)=true\|false \(`)
 	for name, stop := range stoppers(t.TempDir()) {
+		gates := maps.Clone(tables.Gates.Entries)
+		maps.DeleteFunc(gates, func(_ string, g profiles.Gate) bool { return g.NotInScheduler && name == "kube-scheduler" })
 		run := func(arg string) string {
 			out, _, err := program(filepath.Join(bin, name)).run(t.Context(), append([]string{"-v=1", arg}, stop...)...)
 			if err != nil {

@@ -57,6 +57,9 @@ func kubernetesOptions(ctx context.Context, bin string) (*profiles.Options, erro
 		options.Flags[name] = profiles.Table[profiles.Type]{Source: "the " + name + " " + version + " binary", Complete: true, Entries: flags}
 	}
 	gates, err := binaryGates(ctx, scheduler, scratch)
+	if err == nil {
+		err = addUnscheduled(ctx, program(filepath.Join(bin, "kube-controller-manager")), gates)
+	}
 	options.Gates = profiles.Table[profiles.Gate]{Source: "the kube-scheduler " + version + " binary", Complete: true, Entries: gates}
 	return options, err
 }
@@ -144,6 +147,19 @@ func binaryGates(ctx context.Context, scheduler program, scratch string) (map[st
 		gates[name] = gate
 	}
 	return gates, nil
+}
+
+var helpGate = regexp.MustCompile(`(\w+)=true\|false \((\w+) - default=(true|false)\)`)
+
+// addUnscheduled adds the gates that another program's help lists, and that the scheduler lacks.
+func addUnscheduled(ctx context.Context, other program, gates map[string]profiles.Gate) error {
+	help, _, err := other.run(ctx, "--help")
+	for _, m := range helpGate.FindAllStringSubmatch(help, -1) {
+		if _, known := gates[m[1]]; !known {
+			gates[m[1]] = profiles.Gate{Stage: stage(m[2]), Default: m[3] == "true", NotInScheduler: true}
+		}
+	}
+	return err
 }
 
 // gatesArg returns an argument that sets every gate.
