@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 )
 
@@ -16,7 +18,19 @@ import (
 type Pending struct {
 	*os.File
 	path string
+	// unnamed is true while the file is in no folder.
+	unnamed bool
 }
+
+// Name returns a path by which this process can open the file again.
+func (p *Pending) Name() string {
+	if p.unnamed {
+		return descriptorPath(p.File)
+	}
+	return p.File.Name()
+}
+
+func descriptorPath(file *os.File) string { return fmt.Sprint("/proc/self/fd/", file.Fd()) }
 
 // Create starts a file, and makes its folder. The temporary name is fixed, so that crashes leave no
 // growing litter; so only one goroutine may write a path at a time.
@@ -29,22 +43,26 @@ func Create(path string, mode fs.FileMode) (*Pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pending(file, path, mode)
+	return pending(&Pending{File: file, path: path}, mode)
 }
 
 // Stage is Create for the operator's computer, where several commands may write one path at once. The
-// folder must exist.
+// folder must exist. Where the system can, the file has no name until it is whole, so a kill leaves nothing.
 func Stage(path string, mode fs.FileMode) (*Pending, error) {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-")
+	if file, made := createUnnamed(path); made {
+		return pending(&Pending{File: file, path: path, unnamed: true}, mode)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), stagedPrefix(path))
 	if err != nil {
 		return nil, err
 	}
-	return pending(file, path, mode)
+	return pending(&Pending{File: file, path: path}, mode)
 }
 
-func pending(file *os.File, path string, mode fs.FileMode) (*Pending, error) {
-	p := &Pending{File: file, path: path}
-	if err := file.Chmod(mode); err != nil {
+func stagedPrefix(path string) string { return "." + filepath.Base(path) + ".partial-" }
+
+func pending(p *Pending, mode fs.FileMode) (*Pending, error) {
+	if err := p.Chmod(mode); err != nil {
 		p.Discard()
 		return nil, err
 	}
@@ -53,33 +71,54 @@ func pending(file *os.File, path string, mode fs.FileMode) (*Pending, error) {
 
 // Commit gives the file its name, in place of any that has it.
 func (p *Pending) Commit() error {
-	if err := errors.Join(p.Sync(), p.Close()); err != nil {
+	if err := p.Sync(); err != nil {
 		return err
 	}
-	return Rename(p.Name(), p.path)
+	name := p.Name()
+	if p.unnamed {
+		// Only a rename replaces a file at once, and that needs a name for a moment.
+		name = filepath.Join(filepath.Dir(p.path), stagedPrefix(p.path)+strconv.FormatUint(rand.Uint64(), 10))
+		if err := p.link(name); err != nil {
+			return err
+		}
+		defer os.Remove(name)
+	}
+	if err := p.Close(); err != nil {
+		return err
+	}
+	return Rename(name, p.path)
 }
 
 // CommitNew is Commit, but fails with fs.ErrExist if the name is taken.
 func (p *Pending) CommitNew() error {
-	if err := errors.Join(p.Sync(), p.Close()); err != nil {
+	defer p.Discard()
+	if err := p.Sync(); err != nil {
 		return err
 	}
-	defer p.Discard()
-	if err := os.Link(p.Name(), p.path); err == nil {
+	if err := p.link(p.path); err == nil {
 		return Sync(filepath.Dir(p.path))
 	}
 	// FAT and some network file systems have no links. There, look and then rename.
 	if _, err := os.Lstat(p.path); err == nil {
 		return fs.ErrExist
 	}
-	return Rename(p.Name(), p.path)
+	return p.Commit()
+}
+
+func (p *Pending) link(name string) error {
+	if p.unnamed {
+		return linkUnnamed(p.File, name)
+	}
+	return os.Link(p.Name(), name)
 }
 
 // Discard drops the file, unless it was committed.
 func (p *Pending) Discard() {
 	// After a commit both fail, and otherwise nothing more can be done.
 	_ = p.Close()
-	_ = os.Remove(p.Name())
+	if !p.unnamed {
+		_ = os.Remove(p.Name())
+	}
 }
 
 // Rename renames a file or a folder and syncs the folders on both sides.

@@ -54,7 +54,7 @@ func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved
 
 	var failures []error
 	for _, voter := range voters {
-		info, err := download(ctx, f, voter.Node, partial.File)
+		info, err := download(ctx, f, voter.Node, partial)
 		if err == nil {
 			return Saved{Format: Format, Path: path, Node: voter.Node.Name, Info: info}, publish(partial, path, replace)
 		}
@@ -81,7 +81,7 @@ func checkTarget(path string, replace bool) error {
 	return nil
 }
 
-func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *os.File) (Info, error) {
+func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *durable.Pending) (Info, error) {
 	if err := to.Truncate(0); err != nil {
 		return Info{}, err
 	}
