@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +25,9 @@ func newKubeconfigCommand(g *globals) *cobra.Command {
 		Short: "Print an administrator's kubeconfig that expires, offline",
 		Long: `Print a kubeconfig with a new key and the rights of cluster-admin.
 
-Kubernetes cannot revoke a certificate, so keep --ttl short and make another when it runs out.`,
-		Example: "  (umask 077; rekindle kubeconfig --user alice --ttl 8h > kubeconfig)",
+Kubernetes cannot revoke a certificate, so keep --ttl short and make another when it runs out.
+If the output is a file, that gets mode 0600.`,
+		Example: "  rekindle kubeconfig --user alice --ttl 8h > kubeconfig",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := request.Check(); err != nil {
@@ -44,15 +47,34 @@ Kubernetes cannot revoke a certificate, so keep --ttl short and make another whe
 			if err != nil {
 				return err
 			}
+			if err := makePrivate(cmd.OutOrStdout()); err != nil {
+				return err
+			}
 			_, err = cmd.OutOrStdout().Write(config)
 			return err
 		},
 	}
 	cmd.Flags().StringVar(&request.User, "user", "admin", "the name that the audit log shows")
-	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long it works")
+	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long it works; a year at most")
 	cmd.Flags().StringVar(&node, "node", "", "name this control-plane node's API server instead of api.endpoint")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", g.completeNodes))
 	return cmd
+}
+
+// makePrivate closes a regular file to others, since the shell has made it as its umask says.
+func makePrivate(out io.Writer) error {
+	file, isFile := out.(*os.File)
+	if !isFile {
+		return nil
+	}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() && info.Mode()&0o077 != 0 {
+		err = file.Chmod(0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("keeping others from reading the kubeconfig: %w; write it to a file of your own", err)
+	}
+	return nil
 }
 
 func apiServerOn(nodes []generator.Node, name string) (string, error) {

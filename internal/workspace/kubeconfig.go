@@ -17,6 +17,8 @@ import (
 
 // This file issues expiring administrator kubeconfigs from the secrets file, offline.
 
+const longestTTL = 366 * 24 * time.Hour
+
 // KubeconfigRequest says whom a kubeconfig is for.
 type KubeconfigRequest struct {
 	Cluster string
@@ -34,6 +36,8 @@ func (r KubeconfigRequest) Check() error {
 		return fmt.Errorf("the user %q would pass for a component; choose a name without that prefix", r.User)
 	case r.TTL <= 0:
 		return errors.New("the lifetime must be more than zero, such as 8h")
+	case r.TTL > longestTTL:
+		return fmt.Errorf("the lifetime can be a year at most, which is %.0fh, since Kubernetes cannot revoke a certificate", longestTTL.Hours())
 	}
 	return nil
 }
