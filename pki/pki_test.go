@@ -79,6 +79,7 @@ func TestEncryptedSecrets(t *testing.T) {
 	if _, err := pki.ParseSecrets(file, must.Get(age.GenerateX25519Identity()).String()); err == nil {
 		t.Error("another key opened it")
 	}
+	secrets.Recipients = []string{key.Recipient().String()}
 	if got := must.Get(pki.ParseSecrets(bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n")), key.String())); !reflect.DeepEqual(got, secrets) {
 		t.Error("the secrets changed on the way")
 	}

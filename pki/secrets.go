@@ -58,6 +58,8 @@ type Secrets struct {
 	EncryptionKeys [][]byte `json:"encryptionKeys"`
 	// IdentitySeed is what the nodes' keys are derived from.
 	IdentitySeed []byte `json:"identitySeed"`
+	// Recipients are the age keys to which Marshal has encrypted the file. age itself does not tell.
+	Recipients []string `json:"recipients,omitempty"`
 }
 
 // String keeps the keys out of logs and messages.

@@ -17,7 +17,9 @@ var ErrEncrypted = errors.New("the secrets file is encrypted")
 
 // Marshal returns the secrets file, encrypted if any age recipients are given.
 func (s *Secrets) Marshal(recipients []string) ([]byte, error) {
-	plain, err := json.MarshalIndent(s, "", "  ")
+	written := *s
+	written.Recipients = recipients
+	plain, err := json.MarshalIndent(written, "", "  ")
 	if err != nil {
 		return nil, fmt.Errorf("encoding the secrets: %w", err)
 	}

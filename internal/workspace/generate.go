@@ -13,6 +13,9 @@ import (
 // Generate writes the cluster's configs to dir and brings the lock file up to date. It fills in the
 // secrets and the lock of in, and adds to w.Warnings. If the input is bad, it changes nothing.
 func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output, error) {
+	if err := w.CheckRecipients(); err != nil {
+		return nil, err
+	}
 	defer exclude(w.Dir)()
 	if err := w.readLock(); err != nil {
 		return nil, err
@@ -44,9 +47,6 @@ func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output
 				Remedy: "see that artifacts.url serves it before the machine boots",
 			})
 		}
-	}
-	if !w.encrypted && len(w.Cluster.Recipients()) > 0 {
-		w.warn(SecretsName, "the file is not encrypted, though secrets.recipients is set", "run `rekindle init --encrypt`")
 	}
 	urls, images := out.Lock.Unpinned(w.Cluster)
 	if len(urls) > 0 {

@@ -105,7 +105,8 @@ func (w *Workspace) newSecrets(cluster string, recipients []string, now time.Tim
 
 func gitignore(encrypted bool) []byte {
 	text := "# Configs hold keys. Commit the cluster file and " + LockName + ".\n/" + OutputName + "/\n" +
-		"# So do kubeconfigs and etcd snapshots.\nkubeconfig\n*.db\n"
+		"# So do kubeconfigs and etcd snapshots.\nkubeconfig\n*.db\n" +
+		"# And so may a file that was still being written.\n.*.partial-*\n"
 	if !encrypted {
 		text += "# Back this file up: nothing can make it again.\n/" + SecretsName + "\n"
 	}
@@ -150,6 +151,6 @@ func (w *Workspace) replaceSecrets(recipients []string) error {
 	if err := durable.Replace(w.path(SecretsName), data, 0o600); err != nil {
 		return err
 	}
-	w.encrypted = len(recipients) > 0
+	w.encrypted, w.Secrets.Recipients = len(recipients) > 0, recipients
 	return nil
 }

@@ -68,6 +68,9 @@ func (r *Report) Refused() error {
 
 // Preview works out what applying the cluster file would do. It changes nothing, here or there.
 func (o *Operator) Preview(ctx context.Context) (*Report, error) {
+	if err := o.Workspace.CheckRecipients(); err != nil {
+		return nil, err
+	}
 	c, err := o.survey(ctx)
 	if err != nil {
 		return nil, err
