@@ -73,7 +73,11 @@ func (c *Cluster) Generate(ctx context.Context) error {
 func (c *Cluster) KubernetesVersion() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return strings.TrimPrefix(c.file.text("kubernetes", "version"), "v")
+	version := strings.TrimPrefix(c.file.text("kubernetes", "version"), "v")
+	if strings.Count(version, ".") == 1 {
+		return fmt.Sprint(version, ".", parts.Profile(version).Patch)
+	}
+	return version
 }
 
 // Config returns the folder that holds a node's generated config.
