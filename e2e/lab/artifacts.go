@@ -44,7 +44,7 @@ func (l *Lab) serveArtifacts() error {
 	return nil
 }
 
-// Add serves these folders too.
+// Add serves these folders too. Of two files with one path, it serves the one that was added later.
 func (a *ArtifactServer) Add(folders ...string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -81,7 +81,7 @@ func (a *ArtifactServer) serveFile(w http.ResponseWriter, r *http.Request) {
 	folders := a.folders
 	a.mu.Unlock()
 	if name, ok := strings.CutPrefix(path.Clean(r.URL.Path), "/artifacts/"); ok {
-		for _, folder := range folders {
+		for _, folder := range slices.Backward(folders) {
 			file := filepath.Join(folder, name)
 			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
 				http.ServeFile(w, r, file)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -33,7 +34,16 @@ func ARM64Mirror(ctx context.Context) ([]string, error) {
 	}); err != nil {
 		return nil, err
 	}
-	runtime, err := runcRelease.of(runc.on(arch)).mirror(binaries)
+	// One checksum file is for all architectures, so this one must list the host's runc too.
+	own, err := mirrorAll(ctx, runcRelease)
+	if err != nil {
+		return nil, err
+	}
+	others, err := filepath.Glob(filepath.Join(own[0], strings.NewReplacer("VERSION", "*", "ARCH", "*").Replace(runcRelease.path)))
+	if err != nil {
+		return nil, err
+	}
+	runtime, err := runcRelease.of(runc.on(arch)).mirror(binaries, others...)
 	return append(dirs, node, runtime), err
 }
 

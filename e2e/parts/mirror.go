@@ -117,7 +117,8 @@ func mirrorKubernetes(binaries, version, arch string) (string, error) {
 	})
 }
 
-func (r release) mirror(binaries string) (string, error) {
+// mirror lays out one download. The checksum file also lists the others, which are paths of files.
+func (r release) mirror(binaries string, others ...string) (string, error) {
 	version, err := r.version()
 	if err != nil {
 		return "", err
@@ -137,11 +138,14 @@ func (r release) mirror(binaries string) (string, error) {
 		if err != nil {
 			return err
 		}
-		sum, err := digest(path)
-		if err != nil {
-			return err
+		text := ""
+		for _, file := range append(others, path) {
+			sum, err := digest(file)
+			if err != nil {
+				return err
+			}
+			text += sum + "  " + filepath.Base(file) + "\n"
 		}
-		text := sum + "  " + filepath.Base(path) + "\n"
 		if r.signed {
 			// Only the framing is upstream's: the lab has no key to sign with.
 			text = "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n" + text +
