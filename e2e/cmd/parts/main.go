@@ -76,7 +76,7 @@ func forUnit(ctx context.Context) error {
 		fmt.Fprintln(os.Stderr, "parts: not root, so tests that need cloud-init or Ansible run only if those are installed")
 		return nil
 	}
-	if err := parts.Install(ctx, "ansible-core", "gcc", "libc6-dev", "curl", "wget", "fdisk", "qemu-utils", "nftables"); err != nil {
+	if err := parts.Install(ctx, "ansible-core", "gcc", "libc6-dev", "curl", "wget", "fdisk", "qemu-utils", "nftables", "dnsmasq-base"); err != nil {
 		return err
 	}
 	root, err := parts.Root(ctx)
