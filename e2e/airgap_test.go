@@ -37,6 +37,9 @@ nodes:
 func TestAirGap(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	c := scenario.New(t, airGapped)
+	// The lab's own pins go.
+	c.Must(os.Remove(filepath.Join(c.Site.Dir, "cluster.lock")))
+	c.Rekindle("lock", "--afresh")
 	ctx := t.Context()
 	artifacts := filepath.Join(c.Site.Dir, "out", "artifacts")
 	template := filepath.Join(c.Site.Dir, "template")
@@ -72,7 +75,7 @@ func TestAirGap(t *testing.T) {
 			next.ServeHTTP(w, r)
 		})
 		var report struct{ Items []fetch.Item }
-		c.Must(json.Unmarshal([]byte(c.Rekindle("fetch", "--json", "--mirror", lab.ArtifactsURL)), &report))
+		c.Must(json.Unmarshal([]byte(c.Rekindle("fetch", "--json", "--mirror", lab.MirrorURL)), &report))
 		lock, err := os.ReadFile(filepath.Join(c.Site.Dir, "cluster.lock"))
 		c.Must(err)
 		var size int64
@@ -88,7 +91,7 @@ func TestAirGap(t *testing.T) {
 
 	c.Check("a tag that moves is an error", func(c *scenario.Cluster) {
 		push("pause.tar", "addon", "1")
-		c.Refuses("fetch --mirror "+lab.ArtifactsURL, scenario.AddonImage, "changed upstream")
+		c.Refuses("fetch --mirror "+lab.MirrorURL, scenario.AddonImage, "changed upstream")
 	})
 
 	c.Must(c.Lab.Artifacts.Stop())

@@ -140,7 +140,7 @@ func seedEverything(c *scenario.Cluster) {
 	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "pause", release.Pause))
 	// Nothing here needs DNS, and unpacking CoreDNS would take the VM minutes.
 	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "coredns/coredns", "v"+release.CoreDNS))
-	c.Rekindle("fetch", "--mirror", lab.ArtifactsURL)
+	c.Rekindle("fetch", "--mirror", lab.MirrorURL)
 	registry.Close()
 	c.Edit("{registries: null, artifacts: {seed: all, offline: true}}")
 	c.Generate()

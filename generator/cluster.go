@@ -111,3 +111,6 @@ func viewOf(n *spec.Node) Node {
 
 // Schema returns the JSON Schema of the cluster file.
 func Schema() ([]byte, error) { return schema.JSON() }
+
+// AdminGroup returns the group that kubeconfigs are issued for.
+func (c *Cluster) AdminGroup() string { return c.file.Cluster.Kubernetes.AdminGroup }

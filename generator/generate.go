@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -56,7 +57,7 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 	if in.Secrets == nil || in.Firstboot == nil {
 		return nil, errors.New("generating needs the secrets and firstboot")
 	}
-	if err := in.Lock.Check(c, in.Secrets); err != nil {
+	if err := cmp.Or(in.Lock.Check(c, in.Secrets), in.Lock.checkKeys(in.Secrets)); err != nil {
 		return nil, err
 	}
 	cluster, found := c.file.WithPasswords()
@@ -84,7 +85,9 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 		firstboot[n.Arch] = digest(binary)
 		out.Files[artifactPath(firstboot[n.Arch])] = binary
 	}
-	p, err := planner.New(cluster, planner.Inputs{Secrets: in.Secrets, Firstboot: firstboot, Digests: in.Lock.Artifacts, Archives: in.Lock.archives()})
+	p, err := planner.New(cluster, planner.Inputs{
+		Secrets: in.Secrets, Firstboot: firstboot, Digests: in.Lock.Artifacts, Archives: in.Lock.archives(), Issuers: in.Lock.Issuers,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("planning the cluster: %w", err)
 	}
@@ -107,6 +110,7 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 	}
 	out.Lock = nextLock(in.Lock, configs, firstboot)
 	out.Lock.Cluster, out.Lock.CA, out.Lock.Rekindle = cluster.Name, root.Fingerprint(), in.Version
+	out.Lock.Keys, out.Lock.Issuers = in.Secrets.Fingerprints(), p.Issuers()
 	out.Index = newIndex(c, out.Lock, configs)
 	return out, nil
 }
@@ -190,7 +194,7 @@ func (r *run) one(n *spec.Node) (config, error) {
 }
 
 func nextLock(before Lock, configs []config, firstboot map[spec.Arch]string) Lock {
-	lock := before.clone()
+	lock := before.Clone()
 	clear(lock.Etcd)
 	clear(lock.Firstboot)
 	for arch, sum := range firstboot {
@@ -220,3 +224,8 @@ func digest(data []byte) string {
 }
 
 func artifactPath(digest string) string { return "artifacts/sha256/" + digest }
+
+// EncryptionConfig returns Rekindle's own, which control planes have beside their plan. It holds keys.
+func EncryptionConfig(secrets *pki.Secrets) ([]byte, error) {
+	return planner.EncryptionConfig(secrets.EncryptionKeys)
+}

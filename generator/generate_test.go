@@ -233,7 +233,7 @@ func TestALockFileIsReadWholeOrRefused(t *testing.T) {
 	for name, c := range map[string]struct{ text, says string }{
 		"empty":         {"", "damaged"},
 		"cut short":     {text[:len(text)/2], "damaged"},
-		"newer format":  {edit(t, text, `"format": 1`, `"format": 2`), "newer rekindle"},
+		"newer format":  {edit(t, text, `"format": 2`, `"format": 3`), "newer rekindle"},
 		"unknown field": {edit(t, text, `"epoch"`, `"era"`), "era"},
 		"bad digest":    {edit(t, text, `"artifacts": {}`, `"artifacts": {"u": "sha256:00"}`), "64 hex digits"},
 		"no generation": {edit(t, text, `"generation": 1`, `"generation": 0`), "solo"},

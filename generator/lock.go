@@ -16,7 +16,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-const lockFormat = 1
+// lockFormat 2 has added Keys and Issuers, which a lock of format 1 gets from its next Generate.
+const lockFormat = 2
 
 // Lock is what one run of Generate must tell the next. It holds no secret and belongs in git. The
 // zero value is the lock of a cluster that was never generated.
@@ -24,6 +25,10 @@ type Lock struct {
 	Cluster string `json:"cluster"`
 	// CA is the fingerprint of the cluster's root certificate.
 	CA string `json:"ca"`
+	// Keys holds a fingerprint of each kind of key that the configs were made with.
+	Keys map[string]string `json:"keys,omitempty"`
+	// Issuers are all that service-account tokens were ever issued by. They stay accepted.
+	Issuers []string `json:"issuers,omitempty"`
 	// Rekindle is the version that last generated.
 	Rekindle string `json:"rekindle"`
 	// Epoch counts the cluster's recoveries.
@@ -44,7 +49,8 @@ type Lock struct {
 
 // LockedImage is what a name stood for when it was fetched.
 type LockedImage struct {
-	// Digest is the registry's, as sha256:HEX.
+	// Digest is the registry's, as sha256:HEX. It is empty in a lock that was rebuilt from the cluster,
+	// until the next fetch.
 	Digest string `json:"digest"`
 	// Archives holds the SHA-256, in hex, of the image's archive for each architecture.
 	Archives map[string]string `json:"archives"`
@@ -105,9 +111,10 @@ func ParseLock(data []byte) (Lock, error) {
 var hexDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (l Lock) wellFormed() error {
-	// Fetching needs no secrets, so it can pin before there is a CA.
-	onlyPins := l.Cluster == "" && l.CA == "" && len(l.Nodes)+len(l.Etcd) == 0 && len(l.Artifacts)+len(l.Images) > 0
-	if !onlyPins && (l.Cluster == "" || l.CA == "") || l.Epoch < 0 {
+	// Fetching can pin before there is a CA, and the CA is made before the cluster has its name.
+	named := l.Cluster != "" && l.CA != ""
+	begun := len(l.Nodes)+len(l.Etcd) == 0 && l.Cluster == "" && (l.CA != "" || len(l.Artifacts)+len(l.Images) > 0)
+	if !named && !begun || l.Epoch < 0 {
 		return errors.New("it names no cluster or no CA, or its epoch is negative")
 	}
 	for _, url := range slices.Sorted(maps.Keys(l.Artifacts)) {
@@ -118,7 +125,8 @@ func (l Lock) wellFormed() error {
 	for _, name := range slices.Sorted(maps.Keys(l.Images)) {
 		image := l.Images[name]
 		digest, prefixed := strings.CutPrefix(image.Digest, "sha256:")
-		if !prefixed || slices.ContainsFunc(append(slices.Collect(maps.Values(image.Archives)), digest), func(d string) bool { return !hexDigest.MatchString(d) }) {
+		malformed := func(d string) bool { return !hexDigest.MatchString(d) }
+		if image.Digest != "" && (!prefixed || malformed(digest)) || slices.ContainsFunc(slices.Collect(maps.Values(image.Archives)), malformed) {
 			return fmt.Errorf("a digest of the image %q is not a SHA-256 in lower-case hex", name)
 		}
 	}
@@ -137,7 +145,7 @@ func (l Lock) Check(c *Cluster, secrets *pki.Secrets) error {
 	case err != nil:
 		return fmt.Errorf("opening the root key: %w", err)
 	case l.CA != "" && l.CA != root.Fingerprint():
-		return fmt.Errorf("the secrets file is another cluster's: its CA is %s, and the lock file names %s; restore this cluster's secrets file, or delete the lock file to start a new cluster", root.Fingerprint(), l.CA)
+		return fmt.Errorf("the secrets file is another cluster's: its CA is %s, and the lock file names %s; restore this cluster's secrets file, or run `rekindle lock --afresh` to start a new cluster", root.Fingerprint(), l.CA)
 	case l.Cluster != "" && l.Cluster != c.Name():
 		return fmt.Errorf("the cluster file is for %q, and the lock file beside it for %q; %s", c.Name(), l.Cluster, renameRemedy)
 	case secrets.Cluster != "" && secrets.Cluster != c.Name():
@@ -146,11 +154,31 @@ func (l Lock) Check(c *Cluster, secrets *pki.Secrets) error {
 	return nil
 }
 
+// checkKeys refuses keys other than those that the machines have. A config with them would pass for
+// unchanged, since plans hold no key.
+func (l Lock) checkKeys(secrets *pki.Secrets) error {
+	var changed []string
+	for name, fingerprint := range secrets.Fingerprints() {
+		if was, known := l.Keys[name]; known && was != fingerprint {
+			changed = append(changed, name)
+		}
+	}
+	if slices.Sort(changed); len(changed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the secrets file has been edited: it holds other %s than the cluster's configs, and a machine with those "+
+		"would not fit the rest; restore the file, or run `rekindle lock --afresh` if no machine runs the earlier configs",
+		strings.Join(changed, " and "))
+}
+
+// Pins returns a lock that has only the pins of this one.
+func (l Lock) Pins() Lock { return Lock{Artifacts: l.Artifacts, Images: l.Images}.Clone() }
+
 const renameRemedy = "a cluster's name cannot change, so put it back, or move the cluster file to a folder of its own and run `rekindle init` there for a new cluster"
 
 // Marshal returns the lock file.
 func (l Lock) Marshal() ([]byte, error) {
-	data, err := json.MarshalIndent(lockFile{Format: lockFormat, Lock: l.clone()}, "", "  ")
+	data, err := json.MarshalIndent(lockFile{Format: lockFormat, Lock: l.Clone()}, "", "  ")
 	if err != nil {
 		return nil, fmt.Errorf("encoding the lock file: %w", err)
 	}
@@ -160,7 +188,7 @@ func (l Lock) Marshal() ([]byte, error) {
 // WithRemoved returns the lock after a node's identity of that generation was removed from the
 // running cluster. If the name is still declared, the next Generate gives it a new identity.
 func (l Lock) WithRemoved(name string, generation int) Lock {
-	l = l.clone()
+	l = l.Clone()
 	if n := l.Nodes[name]; generation >= max(n.Generation, 1) {
 		l.Nodes[name] = LockedNode{Serial: n.Serial, Generation: generation, Removed: true, Pool: n.Pool}
 		delete(l.Etcd, name)
@@ -168,10 +196,10 @@ func (l Lock) WithRemoved(name string, generation int) Lock {
 	return l
 }
 
-// clone returns a copy that shares nothing and has no nil map.
-func (l Lock) clone() Lock {
+// Clone returns a copy that shares nothing. Only the maps that the file may leave out can be nil in it.
+func (l Lock) Clone() Lock {
 	l.Firstboot, l.Artifacts, l.Etcd, l.Nodes = cloned(l.Firstboot), cloned(l.Artifacts), cloned(l.Etcd), cloned(l.Nodes)
-	l.Images = maps.Clone(l.Images) // it stays nil, as in a lock file from before images were pinned
+	l.Keys, l.Issuers, l.Images = maps.Clone(l.Keys), slices.Clone(l.Issuers), maps.Clone(l.Images)
 	for name, image := range l.Images {
 		l.Images[name] = LockedImage{Digest: image.Digest, Archives: cloned(image.Archives)}
 	}
@@ -220,5 +248,5 @@ func (l Lock) checkEtcd(members []*spec.Node, found *spec.Findings) {
 	}
 	found.Error(members[0].Pos,
 		fmt.Sprintf("the etcd nodes keep %d of the %d in the lock file (%s), which is no majority, so their configs could found a second cluster", kept, len(l.Etcd), strings.Join(before, ", ")),
-		"go in steps: add, change or `rekindle remove` one etcd node, generate, and let it join before the next; or, if no machine runs the earlier configs, delete the lock file to start afresh")
+		"go in steps: add, change or `rekindle remove` one etcd node, generate, and let it join before the next; or, if no machine runs the earlier configs, run `rekindle lock --afresh`")
 }

@@ -7,8 +7,10 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -155,4 +157,19 @@ func (s *Secrets) check() error {
 		return errors.New("identitySeed is not 32 bytes long")
 	}
 	return nil
+}
+
+// Fingerprints returns a digest of each kind of key, by its name in the file. They give no key away.
+func (s *Secrets) Fingerprints() map[string]string {
+	return map[string]string{
+		"rootCA": fingerprint(s.RootCA), "kubernetesCA": fingerprint(s.KubernetesCA),
+		"frontProxyCA": fingerprint(s.FrontProxyCA), "etcdCA": fingerprint(s.EtcdCA),
+		"serviceAccountKeys": fingerprint(s.ServiceAccountKeys), "encryptionKeys": fingerprint(s.EncryptionKeys),
+		"identitySeed": fingerprint(s.IdentitySeed),
+	}
+}
+
+func fingerprint[T Chain | []string | [][]byte | []byte](keys T) string {
+	text, _ := json.Marshal(keys) // these types always encode
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(append([]byte("rekindle keys v1\n"), text...)))
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
 	"path/filepath"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 
 type applyFlags struct {
 	dryRun, asJSON, yes, force bool
+	deleteLocalData            bool
 	timeout                    time.Duration
 	output                     string
 }
@@ -64,6 +63,7 @@ healthy goes back to its last good plan and stops the rollout; the exit status i
 	cmd.Flags().BoolVar(&flags.force, "force", false, "go ahead although the lock file is behind the cluster or has diverged from it")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 15*time.Minute, "stop watching once no node has moved on for this long; 0 never does")
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "", `the folder that "rekindle fetch" downloaded to (default "out" beside the cluster file)`)
+	registerLocalData(cmd, &flags.deleteLocalData)
 	cobra.CheckErr(cmd.MarkFlagDirname("output"))
 	return cmd
 }
@@ -84,7 +84,8 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 	}
 	operator := &apply.Operator{
 		Workspace: w, Fleet: f, Inputs: generator.Inputs{Firstboot: carried.Firstboot, Version: buildVersion()},
-		Artifacts: filepath.Join(a.output, "artifacts"), By: whoAmI(), Force: a.force, Progress: cmd.ErrOrStderr(), Timeout: a.timeout,
+		Artifacts: filepath.Join(a.output, "artifacts"), By: fleet.WhoAmI(), Force: a.force, Progress: cmd.ErrOrStderr(), Timeout: a.timeout,
+		DeleteLocalData: a.deleteLocalData,
 	}
 	r, err := operator.Preview(cmd.Context())
 	if err != nil {
@@ -109,15 +110,6 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 		return r, err
 	}
 	return r, r.WriteOutcome(cmd.OutOrStdout())
-}
-
-// whoAmI tells a colleague whom to ask about a rollout.
-func whoAmI() string {
-	host, _ := os.Hostname() // either half helps
-	if u, err := user.Current(); err == nil {
-		return u.Username + "@" + host
-	}
-	return host
 }
 
 // waitForRollout is `wait --for rollout`.

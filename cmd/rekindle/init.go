@@ -17,8 +17,9 @@ func newInitCommand(g *globals) *cobra.Command {
 		Short: "Make whichever of the cluster file, the secrets and .gitignore is missing",
 		Long: `Make whichever of the cluster file, cluster.secrets and .gitignore is missing.
 
-No file that exists is changed, except that --encrypt writes the same secrets again for the
-recipients that the cluster file names now. New secrets are refused if cluster.lock names a CA.`,
+New secrets are noted in cluster.lock, and refused if that is the lock file of a cluster already. No
+other file that exists is changed, except that --encrypt writes the same secrets again for the
+recipients that the cluster file names now.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			done, err := workspace.Init(g.file, time.Now())

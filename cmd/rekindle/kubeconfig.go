@@ -37,7 +37,7 @@ If the output is a file, that gets mode 0600.`,
 			if err != nil {
 				return err
 			}
-			request.Cluster, request.Server = w.Cluster.Name(), w.Cluster.Endpoint()
+			request.Cluster, request.Server, request.Group = w.Cluster.Name(), w.Cluster.Endpoint(), w.Cluster.AdminGroup()
 			if node != "" {
 				if request.Server, err = apiServerOn(w.Cluster.Nodes(), node); err != nil {
 					return err

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
@@ -26,8 +27,9 @@ func (g *globals) openFleet() (*fleet.Fleet, error) {
 
 // repairFlags are those of the commands that destroy something.
 type repairFlags struct {
-	yes     bool
-	timeout time.Duration
+	yes             bool
+	timeout         time.Duration
+	deleteLocalData bool
 }
 
 func (r *repairFlags) register(cmd *cobra.Command) {
@@ -47,12 +49,16 @@ func (r *repairFlags) open(cmd *cobra.Command, g *globals) (*repair.Operator, er
 	if err != nil {
 		return nil, err
 	}
-	return &repair.Operator{Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, Confirm: func(question string) error {
+	return &repair.Operator{Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, DeleteLocalData: r.deleteLocalData, Confirm: func(question string) error {
 		if r.yes {
 			return nil
 		}
 		return confirm(cmd, question)
 	}}, nil
+}
+
+func registerLocalData(cmd *cobra.Command, consent *bool) {
+	cmd.Flags().BoolVar(consent, localdata.Flag, false, "also evict pods that have no controller, and give up local volumes that lie outside a node's disks")
 }
 
 func checkTimeout(timeout time.Duration) error {

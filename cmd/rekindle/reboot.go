@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -50,6 +51,7 @@ type rebootFlags struct {
 
 func (r *rebootFlags) register(cmd *cobra.Command) {
 	r.dir.register(cmd)
+	registerLocalData(cmd, &r.deleteLocalData)
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "do not ask")
 	// Some servers take ten minutes to test their memory, and a reimage boots twice.
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 30*time.Minute, "how long each drain and each boot may take; 0 never gives up")
@@ -66,6 +68,7 @@ func (r *rebootFlags) open(cmd *cobra.Command, g *globals) (*workspace.Workspace
 	f, err := w.Fleet()
 	return w, &reboot.Operator{
 		Fleet: f, Armings: arming.In(r.dir.path(g)), Results: cmd.OutOrStdout(), Progress: cmd.ErrOrStderr(), Timeout: r.timeout,
+		DeleteLocalData: r.deleteLocalData, Snapshots: filepath.Join(w.Dir, workspace.SnapshotsName),
 		Confirm: func(question string) error {
 			if r.yes {
 				return nil

@@ -21,7 +21,8 @@ func newReimageCommand(g *globals) *cobra.Command {
 
 A node that does not answer is only armed: power it on. Those that answer are taken one at a time:
 quorum is checked, and the node is drained, armed, rebooted and awaited. It comes back uncordoned.
-Only the install disk is written; etcdDisk and disks are kept.`,
+Only the install disk is written; etcdDisk and disks are kept. Before an etcd node is reimaged, a
+snapshot is saved in the folder "snapshots" beside the cluster file.`,
 		Example: `  rekindle reimage --all
   rekindle reimage worker-2
   rekindle reimage --cancel worker-2`,

@@ -50,5 +50,6 @@ config stays valid.`,
 		},
 	}
 	flags.register(cmd)
+	registerLocalData(cmd, &flags.deleteLocalData)
 	return cmd
 }

@@ -15,7 +15,9 @@ import (
 const (
 	ArtifactsURL     = "http://192.0.2.1:8080/artifacts"
 	ArtifactsURLIPv6 = "http://[2001:db8::1]:8080/artifacts"
-	artifactsPort    = 8080
+	// MirrorURL is where the operator, who is on the switch, finds it.
+	MirrorURL     = "http://127.0.0.1:8080/artifacts"
+	artifactsPort = 8080
 )
 
 // An ArtifactServer serves several folders as one: the output of generate, by
@@ -55,6 +57,12 @@ func (a *ArtifactServer) Add(folders ...string) {
 	}
 }
 
+func (a *ArtifactServer) all() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.folders
+}
+
 // Stop closes the server for good.
 func (a *ArtifactServer) Stop() error { return a.server.Close() }
 
@@ -77,11 +85,8 @@ func (a *ArtifactServer) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *ArtifactServer) serveFile(w http.ResponseWriter, r *http.Request) {
-	a.mu.Lock()
-	folders := a.folders
-	a.mu.Unlock()
 	if name, ok := strings.CutPrefix(path.Clean(r.URL.Path), "/artifacts/"); ok {
-		for _, folder := range slices.Backward(folders) {
+		for _, folder := range slices.Backward(a.all()) {
 			file := filepath.Join(folder, name)
 			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
 				http.ServeFile(w, r, file)

@@ -45,7 +45,7 @@ func (l *Lab) NewCluster(ctx context.Context, yaml string) (*Cluster, error) {
 	if c.Dir, err = os.MkdirTemp(l.dir, "cluster"); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.Edit(baseFile), c.Edit(yaml)); err != nil {
+	if err := errors.Join(c.Edit(baseFile), c.keepHostsSysctls(), c.Edit(yaml)); err != nil {
 		return nil, err
 	}
 	return c, run(c.Command(ctx, "init"))
@@ -60,13 +60,21 @@ func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Generate runs "rekindle generate" and serves the artifacts that the configs name.
 func (c *Cluster) Generate(ctx context.Context) error {
+	c.lab.Artifacts.Add(filepath.Join(c.Dir, "out", "artifacts"))
+	if err := c.ServeRelease(ctx); err != nil {
+		return err
+	}
+	return run(c.Command(ctx, "generate"))
+}
+
+// ServeRelease serves the programs of the release that the cluster file asks for, and pins them.
+func (c *Cluster) ServeRelease(ctx context.Context) error {
 	mirror, err := parts.Mirror(ctx, c.KubernetesVersion())
 	if err != nil {
 		return err
 	}
-	c.lab.Artifacts.Add(filepath.Join(c.Dir, "out", "artifacts"))
 	c.lab.Artifacts.Add(mirror...)
-	return run(c.Command(ctx, "generate"))
+	return c.pin()
 }
 
 // KubernetesVersion returns the release that the cluster file asks for.

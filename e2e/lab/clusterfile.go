@@ -229,3 +229,18 @@ func (d document) texts(key string) (values []string) {
 	}
 	return values
 }
+
+// keepHostsSysctls names the values that the host has, where Rekindle would raise them: they are the
+// whole kernel's, and a machine in a container may not write them.
+func (c *Cluster) keepHostsSysctls() error {
+	for _, name := range []string{"max_user_instances", "max_user_watches"} {
+		value, err := os.ReadFile("/proc/sys/fs/inotify/" + name)
+		if err == nil {
+			err = c.Edit(fmt.Sprintf("defaults: {sysctls: {fs.inotify.%s: %q}}", name, strings.TrimSpace(string(value))))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

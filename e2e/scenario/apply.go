@@ -7,18 +7,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
 // StartApply runs "rekindle apply" in the background, and serves the release that it asks for.
-func (c *Cluster) StartApply() *Command {
+func (c *Cluster) StartApply(flags ...string) *Command {
 	c.T.Helper()
-	mirror, err := parts.Mirror(c.T.Context(), c.Site.KubernetesVersion())
-	c.Must(err)
-	c.Lab.Artifacts.Add(mirror...)
+	c.Must(c.Site.ServeRelease(c.T.Context()))
 	c.Logf("apply")
-	return c.Background("apply", "--yes", "--timeout", Patience.String())
+	return c.Background(append([]string{"apply", "--yes", "--timeout", Patience.String()}, flags...)...)
 }
 
 // Apply runs "rekindle apply", which must end with this exit status and say all of these texts.

@@ -58,7 +58,7 @@ func (c *Cluster) Bundle(layers map[string]string) {
 		c.Must(registry.PushIndex(c.T.Context(), archives, image.repository, image.tag))
 	}
 	c.Edit("artifacts: {images: [" + strconv.Quote(parts.WorkloadImage) + "]}")
-	c.Rekindle("fetch", "--mirror", lab.ArtifactsURL)
+	c.Rekindle("fetch", "--mirror", lab.MirrorURL)
 	c.Edit("{registries: null, defaults: {trustedCAs: null}}")
 }
 

@@ -95,6 +95,7 @@ func (c *Cluster) Reaches(from, to string) {
 // answered there.
 func (c *Cluster) HostPortAnswers(name, node string) {
 	c.T.Helper()
+	c.Kubectl("label", "--overwrite", "namespace", "default", "pod-security.kubernetes.io/enforce=privileged")
 	c.Kubectl("patch", "deployment", name, "--patch",
 		`{"spec":{"template":{"spec":{"containers":[{"name":"workload","ports":[{"containerPort":8080,"hostPort":8088}]}]}}}}`)
 	client := http.Client{Transport: &http.Transport{DialContext: c.dial, DisableKeepAlives: true}, Timeout: attemptTimeout}

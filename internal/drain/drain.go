@@ -35,6 +35,8 @@ type Node struct {
 	// Gone means that the machine is off, or runs something else: no kubelet will report that a
 	// pod has stopped.
 	Gone bool
+	// EvictBare lets pods go that no controller would bring back. Otherwise the drain waits for them.
+	EvictBare bool
 
 	// found are the pods of the first round.
 	found map[types.UID]bool
@@ -45,6 +47,10 @@ type Pod struct {
 	types.NamespacedName
 	// Bare means that no controller will make it again elsewhere.
 	Bare bool
+	// EmptyDir means that it has data which goes with it.
+	EmptyDir bool
+	// Claims are the names of its PersistentVolumeClaims.
+	Claims []string
 
 	uid      types.UID
 	stopping bool
@@ -68,11 +74,18 @@ func (n Node) Pods(ctx context.Context) ([]Pod, error) {
 		if static || finished || owner != nil && owner.Kind == "DaemonSet" {
 			continue
 		}
-		pods = append(pods, Pod{
+		evicted := Pod{
 			NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
 			Bare:           owner == nil, uid: pod.UID, stopping: pod.DeletionTimestamp != nil,
 			tolerant: slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon),
-		})
+		}
+		for _, volume := range pod.Spec.Volumes {
+			evicted.EmptyDir = evicted.EmptyDir || volume.EmptyDir != nil
+			if claim := volume.PersistentVolumeClaim; claim != nil {
+				evicted.Claims = append(evicted.Claims, claim.ClaimName)
+			}
+		}
+		pods = append(pods, evicted)
 	}
 	return pods, nil
 }
@@ -182,7 +195,9 @@ func (n *Node) Round(ctx context.Context) (string, error) {
 		if pod.stopping {
 			continue
 		}
-		if err := n.evict(ctx, pod); err != nil && blocked == "" {
+		if pod.Bare && !n.EvictBare {
+			blocked = fmt.Sprintf("the pod %s, which no controller would bring back; delete it, or run the command again with --delete-local-data", pod)
+		} else if err := n.evict(ctx, pod); err != nil && blocked == "" {
 			blocked = fmt.Sprintf("the eviction of pod %s: %s", pod, reason(err))
 		}
 	}

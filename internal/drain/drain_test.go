@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,5 +96,18 @@ func TestWhatADrainEvictsAndWaitsFor(t *testing.T) {
 			strings.Join(c.Calls, ",") != map[bool]string{true: "evict web"}[row.evicted] {
 			t.Errorf("%s: it waits for %q after %q", name, obstacle, c.Calls)
 		}
+	}
+}
+
+func TestAPodWithoutAControllerGoesOnlyWithConsent(t *testing.T) {
+	c, node := newNode(t)
+	c.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
+	c.Kubernetes.AddPod("notebook", "")
+	if left := must.Get(node.Round(t.Context())); !strings.Contains(left, "shop/notebook, which no controller") || len(c.Calls) > 0 {
+		t.Errorf("it waits for %q, after %q", left, c.Calls)
+	}
+	node.EvictBare = true
+	if must.Get(node.Round(t.Context())); !slices.Equal(c.Calls, []string{"evict notebook"}) {
+		t.Errorf("with consent it did %q", c.Calls)
 	}
 }

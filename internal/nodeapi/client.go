@@ -22,12 +22,16 @@ import (
 // DialFunc opens a connection, as net.Dialer.DialContext does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+// ByHeader holds Credentials.By.
+const ByHeader = "Rekindle-By"
+
 // Client calls one node. The caller's context sets the deadline of each call.
 type Client struct {
 	peer  plan.Peer
 	trust *pki.Trust
 	http  *http.Client
 	clone string
+	by    string
 }
 
 // NewClient returns a client for a node. A peer without a name may be any node of the cluster.
@@ -38,7 +42,7 @@ func NewClient(creds Credentials, peer plan.Peer, dial DialFunc) *Client {
 	}
 	// With HTTP/1.1, a call that times out closes its connection, so the next one starts afresh
 	// and finds a machine that has come back.
-	return &Client{peer: peer, trust: creds.Trust, clone: creds.Clone, http: &http.Client{Transport: &http.Transport{
+	return &Client{peer: peer, trust: creds.Trust, clone: creds.Clone, by: creds.By, http: &http.Client{Transport: &http.Transport{
 		DialContext:         dial,
 		TLSClientConfig:     creds.clientTLS(cmp.Or(peer.Pool, peer.Name)),
 		TLSHandshakeTimeout: 10 * time.Second,
@@ -204,6 +208,9 @@ func (c *Client) do(req *http.Request, read func(io.Reader, pki.Identity) error)
 	}
 	if c.clone != "" {
 		req.Header.Set(CallerHeader, c.clone)
+	}
+	if c.by != "" {
+		req.Header.Set(ByHeader, c.by)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {

@@ -56,6 +56,8 @@ type Rollout struct {
 	State     RolloutState `json:"state,omitempty"`
 	Published time.Time    `json:"published,omitzero"`
 	By        string       `json:"by,omitempty"`
+	// DeleteLocalData lets its drains evict pods that have no controller.
+	DeleteLocalData bool `json:"deleteLocalData,omitempty"`
 	// Wait is what a moving or stalled rollout waits for.
 	Wait Wait `json:"wait,omitzero"`
 	// Failure is why it has stopped.
@@ -137,6 +139,8 @@ type Publication struct {
 	Replaces int `json:"replaces"`
 	// By says who published, for people.
 	By string `json:"by,omitempty"`
+	// DeleteLocalData becomes the rollout's.
+	DeleteLocalData bool `json:"deleteLocalData,omitempty"`
 	// Plans is how many follow, so that a broken stream publishes nothing.
 	Plans int `json:"plans"`
 }
@@ -187,6 +191,9 @@ type Try struct {
 // CommittedQuery asks a control-plane or etcd node for an owner's committed plan.
 type CommittedQuery struct {
 	Owner string `json:"owner"`
+	// Serial is that of the plan in the asking node's config. A plan goes only to the identity and the
+	// address that it names. Any other is told that there is none if its own is newer, and else refused.
+	Serial int `json:"serial,omitempty"`
 }
 
 // Committed is the answer. A node that cannot know answers CodeNotYet.

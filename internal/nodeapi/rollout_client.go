@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -19,8 +20,9 @@ func (c *Client) Rollout(ctx context.Context) (Rollout, error) {
 
 // Publish begins a rollout through a control-plane node, and returns its ID. plans holds the sealed
 // plan of every owner, changed or not. Either all of them are published or none.
-func (c *Client) Publish(ctx context.Context, replaces int, by string, plans [][]byte) (int, error) {
-	header, err := json.Marshal(Publication{Replaces: replaces, By: by, Plans: len(plans)})
+func (c *Client) Publish(ctx context.Context, publication Publication, plans [][]byte) (int, error) {
+	publication.Plans = len(plans)
+	header, err := json.Marshal(publication)
 	if err != nil {
 		return 0, err
 	}
@@ -43,8 +45,12 @@ func (c *Client) RunningPlan(ctx context.Context) ([]byte, error) {
 }
 
 // CommittedPlan asks a control-plane or etcd node for the plan that an owner would get on a reimage.
-func (c *Client) CommittedPlan(ctx context.Context, owner string) (Committed, error) {
-	committed, _, err := call(ctx, c, RouteCommittedPlan, CommittedQuery{Owner: owner})
+// No other identity is believed.
+func (c *Client) CommittedPlan(ctx context.Context, query CommittedQuery) (Committed, error) {
+	committed, id, err := call(ctx, c, RouteCommittedPlan, query)
+	if err == nil && !id.Has(pki.ControlPlane) && !id.Has(pki.Etcd) {
+		return Committed{}, fmt.Errorf("%s is no control-plane or etcd node", id.Name)
+	}
 	return committed, err
 }
 

@@ -19,6 +19,8 @@ type Credentials struct {
 	Created time.Time
 	// Clone is the machine's own name, if the certificate is a pool's.
 	Clone string
+	// By says who uses the operator's certificate, for the nodes' logs. Nothing proves it.
+	By string
 }
 
 // now is never earlier than the cluster, so that a node with a dead clock can still say so.

@@ -107,8 +107,6 @@ const (
 	// ApproverUser may watch, approve and sign the two kubelet signers' CSRs, watch, patch and
 	// delete Nodes, get nodes/proxy, and list and evict pods.
 	ApproverUser = "rekindle:approver"
-	// AdminGroup is bound to cluster-admin. Kubeconfigs for people are in it.
-	AdminGroup = "rekindle:admins"
 	// Annotation prefixes the annotations that Rekindle sets.
 	Annotation = "rekindle-k8s.github.io/"
 	// VXLANLabel, with the value VXLANAlways, marks a Node whose pods are reached through VXLAN even

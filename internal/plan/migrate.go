@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,6 +15,7 @@ import (
 var (
 	versionInURL       = regexp.MustCompile(`/v(\d+\.\d+\.\d+)/`)
 	serviceRangesFlag  = regexp.MustCompile(`--service-cluster-ip-range=([0-9a-f.:/,]+)`)
+	argumentLine       = regexp.MustCompile(`(?m)^  ("?--.*?)(?: \\)?$`)
 	clusterDomainEntry = regexp.MustCompile(`(?m)^"?clusterDomain"?: *["']?([^"'\s]+)`)
 )
 
@@ -48,6 +50,9 @@ func (p *Plan) migrate() error {
 		if unit.Name != APIServerUnit {
 			continue
 		}
+		if err := p.APIServer.noteUnit(unit.Content); err != nil {
+			return err
+		}
 		match := serviceRangesFlag.FindStringSubmatch(unit.Content)
 		if match == nil {
 			return errors.New("the API server's unit names no range for Services")
@@ -63,5 +68,21 @@ func (p *Plan) migrate() error {
 	slices.Sort(p.Passwords)
 	p.Passwords, p.Format = slices.Compact(p.Passwords), Format
 	p.ResolveReads()
+	return nil
+}
+
+// noteUnit reads a unit of format 1, which has an argument on each line, in quotes if need be.
+func (a *APIServer) noteUnit(content string) error {
+	for _, match := range argumentLine.FindAllStringSubmatch(content, -1) {
+		argument := match[1]
+		if strings.HasPrefix(argument, `"`) {
+			argument, _ = strconv.Unquote(strings.NewReplacer("%%", "%", "$$", "$").Replace(argument)) // else it is missed below
+		}
+		name, value, _ := strings.Cut(strings.TrimPrefix(argument, "--"), "=")
+		a.Note(name, value)
+	}
+	if len(a.Issuers) == 0 {
+		return errors.New("the API server's unit names no issuer of tokens")
+	}
 	return nil
 }

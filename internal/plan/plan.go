@@ -35,6 +35,8 @@ type Plan struct {
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// Manifests are applied in order by control-plane nodes.
 	Manifests []Manifest `json:"manifests,omitempty"`
+	// APIServer is set on control-plane nodes.
+	APIServer APIServer `json:"apiServer,omitzero"`
 	// VIP is the API's virtual address, on control-plane nodes. One of them holds it at a time.
 	VIP netip.Addr `json:"vip,omitzero"`
 	// Snapshots is set on etcd nodes that take them.
@@ -90,10 +92,15 @@ type Host struct {
 	Modules []string `json:"modules"`
 	// Sysctls are set at every start, after the modules.
 	Sysctls map[string]string `json:"sysctls"`
+	// SysctlFloors are set only where the kernel has less.
+	SysctlFloors map[string]int `json:"sysctlFloors,omitempty"`
 	// Programs must be on the PATH.
 	Programs []string `json:"programs"`
 	// Packages is zero on an OS that installs none.
 	Packages Packages `json:"packages,omitzero"`
+	// Eviction is the free space below which the kubelet evicts pods. It is set on etcd nodes, whose
+	// snapshots stay clear of it.
+	Eviction Threshold `json:"eviction,omitzero"`
 	// KeepSwap is true when the kubelet is set to run with swap.
 	KeepSwap bool `json:"keepSwap,omitempty"`
 }
@@ -134,6 +141,8 @@ type Install struct {
 	// Member is the path in the archive, without a leading "./"; empty if the artifact is the program.
 	Member string `json:"member,omitempty"`
 	Path   string `json:"path"`
+	// Shared means that an add-on may put its own there, which then does as well.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // File is a file on the node.
@@ -174,10 +183,27 @@ type Certificate struct {
 type Manifest struct {
 	Name    string `json:"name"`
 	Content string `json:"content"`
-	// Essential marks the RBAC that enrolment needs, which is applied at every start. The other
+	// Essential marks the rights and guards of enrolment, which are applied at every start. The other
 	// manifests are applied once per content.
 	Essential bool `json:"essential,omitempty"`
+	// Yields are fields, named as in .spec.replicas, that stay as somebody else has set them.
+	Yields []string `json:"yields,omitempty"`
 }
+
+// Where snapshots go unless the cluster file names a folder.
+const (
+	SnapshotsDir        = StateDir + "/snapshots"
+	SnapshotsOnEtcdDisk = EtcdDir + "/snapshots"
+)
+
+// Threshold is an amount of disk space: a share of the disk or a size, whichever is more.
+type Threshold struct {
+	Percent float64 `json:"percent,omitempty"`
+	Bytes   uint64  `json:"bytes,omitempty"`
+}
+
+// Of returns the amount on a disk of some size.
+func (t Threshold) Of(total uint64) uint64 { return max(t.Bytes, uint64(float64(total)*t.Percent/100)) }
 
 // Snapshots is the schedule of etcd snapshots.
 type Snapshots struct {

@@ -20,6 +20,9 @@ func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output
 	if err := w.readLock(); err != nil {
 		return nil, err
 	}
+	if err := w.CheckLock(); err != nil {
+		return nil, err
+	}
 	in.Secrets, in.Lock = w.Secrets, w.Lock
 	out, err := generator.Generate(w.Cluster, in)
 	if err != nil {
@@ -50,7 +53,7 @@ func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output
 	}
 	urls, images := out.Lock.Unpinned(w.Cluster)
 	if len(urls) > 0 {
-		w.warn(LockName, fmt.Sprintf("%d downloads have no pinned digest, so nodes will trust the checksum files published with them", len(urls)), "run `rekindle fetch`")
+		w.warn(LockName, fmt.Sprintf("%d downloads have no pinned digest, so nodes must get their checksums over HTTPS, from upstream or artifacts.url", len(urls)), "run `rekindle fetch`")
 	}
 	if wanted := w.Cluster.Images(); slices.ContainsFunc(images, func(name string) bool { return slices.Contains(wanted, name) }) {
 		w.warn(LockName, "artifacts.images names images that have not been fetched, so nodes will not preload them", "run `rekindle fetch`")

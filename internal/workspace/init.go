@@ -30,8 +30,8 @@ type Initialised struct {
 }
 
 // Init makes whichever of the cluster file at path, its secrets and .gitignore is missing, and
-// changes no file that exists. A cluster file that exists must be valid before it gets secrets, since
-// it says whose they are and who may read them.
+// notes new secrets in the lock file. It changes no other file that exists. A cluster file that exists must be
+// valid before it gets secrets, since it says whose they are and who may read them.
 func Init(path string, now time.Time) (Initialised, error) {
 	w := &Workspace{Dir: filepath.Dir(path)}
 	if err := os.MkdirAll(w.Dir, 0o755); err != nil {
@@ -92,7 +92,7 @@ func (w *Workspace) newSecrets(cluster string, recipients []string, now time.Tim
 	if err := w.readLock(); err != nil {
 		return nil, err
 	}
-	if w.Lock.CA != "" {
+	if w.Lock.Cluster != "" {
 		return nil, w.secretsLost()
 	}
 	secrets, err := pki.NewSecrets(cmp.Or(cluster, "rekindle"), now)
@@ -100,7 +100,18 @@ func (w *Workspace) newSecrets(cluster string, recipients []string, now time.Tim
 		return nil, fmt.Errorf("making the secrets: %w", err)
 	}
 	secrets.Cluster = cluster
-	return secrets.Marshal(recipients)
+	root, err := secrets.Root()
+	if err != nil {
+		return nil, err
+	}
+	data, err := secrets.Marshal(recipients)
+	if err != nil {
+		return nil, err
+	}
+	// The lock file goes first, since secrets without one count as a cluster whose lock is lost.
+	lock := w.Lock.Pins()
+	lock.CA = root.Fingerprint()
+	return data, w.writeLock(lock)
 }
 
 func gitignore(encrypted bool) []byte {

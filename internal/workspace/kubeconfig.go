@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -24,6 +23,7 @@ type KubeconfigRequest struct {
 	Cluster string
 	Server  string // the API's URL
 	User    string // the name in the audit log
+	Group   string
 	TTL     time.Duration
 }
 
@@ -43,7 +43,7 @@ func (r KubeconfigRequest) Check() error {
 }
 
 // Kubeconfig returns a kubeconfig with a new key. Its rights come from a group that RBAC binds, not from
-// system:masters, so deleting that binding takes them away.
+// system:masters, so they can be taken away.
 func Kubeconfig(secrets *pki.Secrets, r KubeconfigRequest, now time.Time) ([]byte, error) {
 	if err := r.Check(); err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func Kubeconfig(secrets *pki.Secrets, r KubeconfigRequest, now time.Time) ([]byt
 	if err != nil {
 		return nil, fmt.Errorf("opening the Kubernetes CA: %w", err)
 	}
-	pair, err := ca.Issue(pki.Subject{CommonName: r.User, Organizations: []string{plan.AdminGroup}, Client: true}, now, r.TTL)
+	pair, err := ca.Issue(pki.Subject{CommonName: r.User, Organizations: []string{r.Group}, Client: true}, now, r.TTL)
 	if err != nil {
 		return nil, fmt.Errorf("issuing the certificate of %s: %w", r.User, err)
 	}

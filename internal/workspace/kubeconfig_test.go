@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -19,7 +18,7 @@ func TestAKubeconfigIsAnAdministratorsUntilItExpires(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	data, err := Kubeconfig(secrets, KubeconfigRequest{Cluster: "demo", Server: "https://192.0.2.11:6443", User: "no: #alice", TTL: time.Hour}, now)
+	data, err := Kubeconfig(secrets, KubeconfigRequest{Cluster: "demo", Server: "https://192.0.2.11:6443", Group: "admins", User: "no: #alice", TTL: time.Hour}, now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +30,7 @@ func TestAKubeconfigIsAnAdministratorsUntilItExpires(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if subject := pair.Leaf.Subject; subject.CommonName != "no: #alice" || !slices.Equal(subject.Organization, []string{plan.AdminGroup}) {
+	if subject := pair.Leaf.Subject; subject.CommonName != "no: #alice" || !slices.Equal(subject.Organization, []string{"admins"}) {
 		t.Errorf("the subject is %v", subject)
 	}
 	roots := x509.NewCertPool()

@@ -3,7 +3,6 @@
 package workspace
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator"
-	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -21,6 +19,8 @@ const (
 	SecretsName = "cluster.secrets"
 	LockName    = "cluster.lock"
 	OutputName  = "out"
+	// SnapshotsName is the folder of those that are saved before an upgrade or a reimage.
+	SnapshotsName = "snapshots"
 )
 
 // AgeKeyVariable holds the private key for an encrypted secrets file, or the path of a file with it.
@@ -34,7 +34,7 @@ type Workspace struct {
 	Warnings generator.Findings
 	Secrets  *pki.Secrets
 	Root     *pki.Root
-	// Lock is zero until the cluster has been generated.
+	// Lock names no CA if the file is lost, and no node until the cluster has been generated.
 	Lock generator.Lock
 
 	encrypted bool
@@ -65,41 +65,11 @@ func (w *Workspace) warn(name, cause, remedy string) {
 	w.Warnings = append(w.Warnings, generator.Finding{File: w.path(name), Severity: generator.Warning, Cause: cause, Remedy: remedy})
 }
 
-func (w *Workspace) readLock() error {
-	path := w.path(LockName)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		w.Lock = generator.Lock{}
-		return nil
-	}
-	if err == nil {
-		w.Lock, err = generator.ParseLock(data)
-	}
-	if err != nil {
-		return fmt.Errorf("reading %s: %w", path, err)
-	}
-	return nil
-}
-
-func (w *Workspace) writeLock(lock generator.Lock) error {
-	data, err := lock.Marshal()
-	if err != nil {
-		return err
-	}
-	if present, err := os.ReadFile(w.path(LockName)); err != nil || !bytes.Equal(present, data) {
-		if err := durable.Replace(w.path(LockName), data, 0o644); err != nil {
-			return err
-		}
-	}
-	w.Lock = lock
-	return nil
-}
-
 func (w *Workspace) readSecrets() error {
 	path := w.path(SecretsName)
 	data, err := os.ReadFile(path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && w.Lock.CA != "":
+	case errors.Is(err, fs.ErrNotExist) && w.Lock.Cluster != "":
 		return w.secretsLost()
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s does not exist; run `rekindle init` to make the secrets of a new cluster", path)
@@ -143,32 +113,4 @@ func ageKey() (string, error) {
 		return "", fmt.Errorf("%s is neither an age key nor the path of a readable file; correct it", AgeKeyVariable)
 	}
 	return string(key), nil
-}
-
-// RecordRemoval notes in the lock file that a generation of a node's identity has a tombstone. If
-// the name stays declared or comes back, generating gives it the next generation.
-func (w *Workspace) RecordRemoval(name string, generation int) error {
-	return w.amendLock(func(lock generator.Lock) generator.Lock { return lock.WithRemoved(name, generation) })
-}
-
-// RecordEpoch notes in the lock file how many recoveries the cluster has had. It never lowers it.
-func (w *Workspace) RecordEpoch(epoch int) error {
-	return w.amendLock(func(lock generator.Lock) generator.Lock {
-		lock.Epoch = max(lock.Epoch, epoch)
-		return lock
-	})
-}
-
-// amendLock reads the lock file anew, since a command may have run for long after Open.
-func (w *Workspace) amendLock(change func(generator.Lock) generator.Lock) error {
-	defer exclude(w.Dir)()
-	if err := w.readLock(); err != nil {
-		return err
-	}
-	if err := w.Lock.Check(w.Cluster, w.Secrets); err != nil {
-		return err
-	}
-	lock := change(w.Lock)
-	lock.Cluster, lock.CA = w.Cluster.Name(), w.Root.Fingerprint()
-	return w.writeLock(lock)
 }

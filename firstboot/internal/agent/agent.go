@@ -195,7 +195,7 @@ func (a *agent) addControlPlane(ctx context.Context) {
 		Units: a.units, Etcd: &a.etcd.Backend, EnvPath: plan.APIServerEnvPath, LaunchPath: apiserver.LaunchPath,
 		Probe: units.HTTPProbe(c.url()+"/readyz", certs.Roots(a.plan, plan.KubernetesCA)),
 		MayStart: func(ctx context.Context) error {
-			if err := a.plans.Decide(ctx); err != nil {
+			if err := a.plans.MayJoin(ctx); err != nil {
 				return err
 			}
 			return a.installer.Need("kube-apiserver")

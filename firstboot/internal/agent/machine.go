@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,7 +130,7 @@ func (m *machine) prepare(ctx context.Context) error {
 	if err := m.packages.Modules(ctx); err != nil {
 		return err
 	}
-	return host.SetSysctls(m.plan.Host.Sysctls)
+	return cmp.Or(host.SetSysctls(m.plan.Host.Sysctls), host.RaiseSysctls(m.plan.Host.SysctlFloors))
 }
 
 func (m *machine) place(ctx context.Context) error {

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/manifests"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
@@ -44,11 +46,13 @@ func (c *controlPlane) runSession(ctx context.Context) error {
 	}
 	defer api.Close()
 	c.board.Warn("approver", "")
-	c.session.Store(&session{api: api, applier: &manifests.Applier{
-		Server: c.url(), CA: ca, Records: c.records, Manifests: c.plan.Manifests, Trial: c.inTrial(),
-	}})
+	applier := &manifests.Applier{Server: c.url(), CA: ca, Records: c.records, Manifests: c.plan.Manifests, Trial: c.inTrial()}
+	c.session.Store(&session{api: api, applier: applier})
 	defer c.session.Store(nil)
 	c.sessions.Raise()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.barRemoved(ctx, applier) })
 	approver.Run(ctx, approver.Config{
 		Cluster: c.plan.Cluster, API: api, Records: c.records, Credentials: c.peers.Credentials, CA: ca,
 		Reserved: reservedNames(c.plan), Roster: &c.roster, Warn: c.board.Warn,
@@ -56,6 +60,24 @@ func (c *controlPlane) runSession(ctx context.Context) error {
 	})
 	c.roster.Set(approver.Roster{})
 	return nil
+}
+
+func (c *controlPlane) barRemoved(ctx context.Context, applier *manifests.Applier) {
+	const failing = "it cannot keep removed nodes from filing CSRs"
+	defer c.board.Warn("removed", "")
+	var streak live.Streak
+	for again := true; again; {
+		changed := c.records.Tombstones.Changed.Next()
+		pause, err := time.Hour, applier.BarRemoved(ctx)
+		if err != nil {
+			pause = steady
+		}
+		if !c.serving() {
+			err = nil // its step says why
+		}
+		c.board.Warn("removed", streak.Warning(failing, err, time.Minute))
+		again = live.Pause(ctx, pause, changed)
+	}
 }
 
 func reservedNames(p *plan.Plan) []string {

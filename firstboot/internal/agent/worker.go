@@ -162,6 +162,9 @@ func (w *worker) enrol(ctx context.Context) error {
 	if cluster == "" {
 		return w.follower.Picture.Get().Explain()
 	}
+	if err := w.plans.MayJoin(ctx); err != nil {
+		return err
+	}
 	if err := w.clone.confirm(ctx, cluster, w.own.Get().node); err != nil {
 		return err
 	}
@@ -186,15 +189,15 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if own.node == nil {
 		return w.unregistered(ctx, own)
 	}
-	if err := w.installer.Need(); err != nil {
-		return err
-	}
-	var proxy error
-	if w.plan.HasUnit(plan.KubeProxyUnit) {
+	proxy := w.installer.Need("kube-proxy")
+	if proxy == nil && w.plan.HasUnit(plan.KubeProxyUnit) {
 		proxy = w.units.Keep(ctx, plan.KubeProxyUnit, w.proxyHealthy)
 	}
 	if !w.plan.Cluster.BuiltinNetwork {
 		return proxy
+	}
+	if err := w.installer.Need("bridge"); err != nil {
+		return err
 	}
 	self := podnet.SiteOf(own.node, w.plan.Cluster.PodRanges)
 	self.Addresses = w.plan.Node.Addresses

@@ -15,6 +15,8 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 const oldestMinor = 33
@@ -92,7 +94,6 @@ func (l *loader) snapshots(v *spec.Value) spec.Snapshots {
 	s := spec.Snapshots{
 		Every: l.duration(v.Get("every"), "etcd.snapshots.every", schema.DefaultSnapshotsEvery),
 		Keep:  intOr(v.Get("keep"), schema.DefaultSnapshotsKeep),
-		Dir:   schema.DefaultSnapshotsDir,
 	}
 	if s.Every > 0 && s.Every < time.Second {
 		l.Error(v.Get("every").Pos, "etcd.snapshots.every is less than a second", "write a longer time, or 0 for no snapshots")
@@ -108,11 +109,17 @@ func (l *loader) kubernetes(v *spec.Value) spec.Kubernetes {
 		Version:           l.version(v.Get("version")),
 		ExternalCloud:     textOr(v.Get("cloudProvider"), schema.DefaultCloudProvider) == "external",
 		Metrics:           boolOr(v.Get("metrics"), schema.DefaultMetrics),
+		PodSecurity:       plan.PodSecurity(textOr(v.Get("podSecurity"), string(schema.DefaultPodSecurity))),
+		AdminGroup:        textOr(v.Get("adminGroup"), schema.DefaultAdminGroup),
 		APIServer:         l.args(v.Get("apiServer").Get("args")),
 		ControllerManager: l.args(v.Get("controllerManager").Get("args")),
 		Scheduler:         l.args(v.Get("scheduler").Get("args")),
 		KubeProxy:         l.args(v.Get("kubeProxy").Get("args")),
 		KubeProxyEnabled:  boolOr(v.Get("kubeProxy").Get("enabled"), schema.DefaultKubeProxyEnabled),
+	}
+	if group := k.AdminGroup; !groupName.MatchString(group) || strings.HasPrefix(group, "system:") || group == pki.NodeGroup {
+		l.Error(v.Get("adminGroup").Pos, quote(group)+" cannot be the administrators' group",
+			"write up to 64 letters, digits and marks that name no group of Kubernetes or of the nodes, such as rekindle:admins-2")
 	}
 	for _, f := range fields(v.Get("featureGates")) {
 		if !gateName.MatchString(f.Key) {
@@ -129,6 +136,7 @@ func (l *loader) kubernetes(v *spec.Value) spec.Kubernetes {
 }
 
 var (
+	groupName   = regexp.MustCompile(`^[A-Za-z0-9:._@-]{1,64}$`)
 	gateName    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 	argName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	versionForm = regexp.MustCompile(`^[vV]?1\.(0|[1-9][0-9]{0,2})(?:\.(0|[1-9][0-9]{0,2}))?$`)

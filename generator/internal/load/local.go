@@ -79,9 +79,9 @@ func (l *loader) manifests(v *spec.Value) []spec.Manifest {
 			}
 			seen[name] = true
 			if data, ok := l.readFile(name, item.Pos); ok {
-				l.checkManifest(l.localPath(name), data, item.Pos)
+				objects := l.checkManifest(l.localPath(name), data, item.Pos)
 				text, _ := textfile.Decode(data) // checkManifest has reported any fault
-				manifests = append(manifests, spec.Manifest{Name: name, Content: text, Pos: item.Pos})
+				manifests = append(manifests, spec.Manifest{Name: name, Content: text, Objects: objects, Pos: item.Pos})
 			}
 		}
 	}
@@ -121,7 +121,8 @@ func (l *loader) glob(v *spec.Value) []string {
 	return matches
 }
 
-func (l *loader) checkManifest(path string, data []byte, named spec.Pos) {
+// checkManifest returns the objects.
+func (l *loader) checkManifest(path string, data []byte, named spec.Pos) (all []*spec.Value) {
 	documents, ok := yamltree.Parse(path, data, &l.Findings)
 	if ok && len(documents) == 0 {
 		l.Warn(named, "the manifest "+quote(filepath.Base(path))+" holds no object", "fill it in or remove it")
@@ -134,8 +135,10 @@ func (l *loader) checkManifest(path string, data []byte, named spec.Pos) {
 		for _, o := range objects {
 			if textOr(o.Get("apiVersion"), "") == "" || textOr(o.Get("kind"), "") == "" || textOr(o.Get("metadata").Get("name"), "") == "" {
 				l.Error(o.Pos, "this is not a Kubernetes object with apiVersion, kind and metadata.name", "add them, or take the file out of manifests; render charts and kustomizations first")
-				return
+				return nil
 			}
 		}
+		all = append(all, objects...)
 	}
+	return all
 }

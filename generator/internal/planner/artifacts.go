@@ -53,6 +53,9 @@ func (n node) artifacts(digests map[string]string) []plan.Artifact {
 	plugins := members("", plan.CNIBinDir, builtinPlugins...)
 	if !n.cluster.Network.BuiltinCNI {
 		plugins = append(plugins, members("", plan.CNIBinDir, otherPlugins...)...)
+		for i := range plugins {
+			plugins[i].Shared = true
+		}
 	}
 	url = github("containernetworking/plugins", r.CNIPlugins) + "cni-plugins-linux-" + arch + "-v" + r.CNIPlugins + ".tgz"
 	add("cni-plugins", r.CNIPlugins, url, url+".sha256", plugins...)

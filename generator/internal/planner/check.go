@@ -17,7 +17,7 @@ const maxWord = 2040
 
 // Check finds the settings that clash with what Rekindle itself puts on a node. It needs no secrets.
 func Check(c *spec.Cluster) spec.Findings {
-	var found spec.Findings
+	found := checkPodSecurity(c)
 	if v := c.Kubernetes.Version; v.Minor > profiles.NewestMinor {
 		found.Warn(v.Pos,
 			fmt.Sprintf("Kubernetes %s is newer than this rekindle knows, so it gets the etcd, containerd and flags of 1.%d", v, profiles.NewestMinor),

@@ -79,10 +79,17 @@ func (n node) apiServerFlags() flags {
 	// Calling endpoints rather than Service addresses works without kube-proxy too.
 	fs.prefer("enable-aggregator-routing", "true")
 
-	fs.prefer("service-account-issuer", "https://kubernetes.default.svc."+c.Network.DNSDomain)
+	fs.prefer(issuerFlag, defaultIssuer(c))
 	fs.own("service-account-key-file", plan.ServiceAccountKeyPath, removeIt)
 	fs.own("service-account-signing-key-file", plan.ServiceAccountKeyPath, removeIt)
 
+	fs.prefer("audit-policy-file", auditPolicyPath)
+	fs.prefer("audit-log-path", "/var/log/"+auditLogDir+"/audit.log")
+	fs.prefer("audit-log-maxsize", "50")
+	fs.prefer("audit-log-maxbackup", "20")
+	fs.prefer("audit-log-compress", "true")
+
+	fs.prefer(admissionFlag, admissionPath)
 	fs.prefer("allow-privileged", "true")
 	fs.prefer("profiling", "false")
 	// Without it, open watches hold up every restart for a minute.
@@ -154,4 +161,12 @@ func (n node) controllerManagerFlags() flags {
 		fs.prefer("flex-volume-plugin-dir", volumePluginDir)
 	}
 	return fs
+}
+
+func (n node) apiServerSettings() (settings plan.APIServer) {
+	for _, f := range apiServer.command(n) {
+		settings.Note(f.name, f.value)
+	}
+	settings.PodSecurity = podSecurity(n.cluster)
+	return settings
 }

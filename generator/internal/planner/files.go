@@ -29,12 +29,20 @@ const (
 	kubeletKubeconfig           = "/etc/kubernetes/kubelet.conf"
 	controllerManagerKubeconfig = "/etc/kubernetes/controller-manager.conf"
 	schedulerKubeconfig         = "/etc/kubernetes/scheduler.conf"
+	auditPolicyPath             = "/etc/rekindle/audit-policy.yaml"
+	// auditLogDir is under /var/log.
+	auditLogDir = "kubernetes"
 	// staticPodDir is under /etc.
 	staticPodDir = "kubernetes/manifests"
 )
 
 //go:embed assets/fetch.sh
 var fetchScript string
+
+// auditPolicy logs who did what, and no object's content.
+//
+//go:embed assets/audit.policy
+var auditPolicy string
 
 func publicFile(path, content string) plan.File {
 	return plan.File{Path: path, Mode: 0o644, Content: plan.Content(content)}
@@ -51,6 +59,7 @@ func (n node) files(s *pki.Secrets, firstboot string) ([]plan.File, error) {
 	files := slices.Concat(n.osFiles(), n.cloneFiles(), containerd, []plan.File{
 		publicFile(fetchScriptPath, fetchScript),
 		fetchEnv,
+		n.sliceFile(),
 		publicFile(plan.KubernetesCA.CertPath(), s.KubernetesCA.Bundle()),
 	})
 	errs := []error{fetchErr, containerdErr}
@@ -66,7 +75,9 @@ func (n node) files(s *pki.Secrets, firstboot string) ([]plan.File, error) {
 	if n.Has(spec.ControlPlane) {
 		files = append(files,
 			publicFile(plan.FrontProxyCA.CertPath(), s.FrontProxyCA.Bundle()),
+			publicFile(auditPolicyPath, auditPolicy),
 			publicFile(clientCAPath, s.KubernetesCA.Bundle()+s.RootCA.Bundle()))
+		addYAML(admissionPath, n.admissionConfig())
 		addYAML(controllerManagerKubeconfig, kubeconfig(n.url("https", plan.APIServerPort), controllerManagerCert))
 		addYAML(schedulerKubeconfig, kubeconfig(n.url("https", plan.APIServerPort), schedulerCert))
 	}

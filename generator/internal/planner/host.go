@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,10 +15,11 @@ import (
 func (n node) host() plan.Host {
 	h := plan.Host{
 		BinDir: n.os.BinDir, Modules: n.modules(), Sysctls: n.ownSysctls(), Programs: n.programs(), Packages: n.packages(),
-		KeepSwap: n.keepsSwap(),
+		KeepSwap: n.keepsSwap(), SysctlFloors: maps.Clone(sysctlFloors),
 	}
 	for _, s := range n.Sysctls {
 		h.Sysctls[s.Name] = s.Value
+		delete(h.SysctlFloors, strings.ReplaceAll(s.Name, "/", "."))
 	}
 	return h
 }

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"maps"
 	"net/netip"
 	"strconv"
 
@@ -102,6 +103,7 @@ func (n node) kubeletConfig() document.Map {
 		"serverTLSBootstrap":       true,
 		"staticPodPath":            "/etc/" + staticPodDir,
 	}
+	maps.Copy(config, n.kubeletResources())
 	if n.os.ReadOnlyUsr {
 		config["volumePluginDir"] = volumePluginDir
 	}

@@ -16,6 +16,9 @@ import (
 //go:embed assets/*.yaml
 var manifestFiles embed.FS
 
+// maxRecord is the longest signed record that a CSR may carry.
+const maxRecord = 16 << 10
+
 // quoted is text that a template can only show as a YAML string.
 type quoted string
 
@@ -30,6 +33,7 @@ type manifestValues struct {
 	DNSImage, DNSAddress, DNSDomain                        quoted
 	// SeveralNodes is true if there is certain to be more than one node, whatever the workers do.
 	SeveralNodes bool
+	MaxRecord    int
 }
 
 func manifests(c *spec.Cluster, controlPlanes int) ([]plan.Manifest, error) {
@@ -39,17 +43,22 @@ func manifests(c *spec.Cluster, controlPlanes int) ([]plan.Manifest, error) {
 	}
 	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
 	values := manifestValues{
-		NodeGroup: pki.NodeGroup, AdminGroup: plan.AdminGroup, ApproverUser: plan.ApproverUser, KubeletClientUser: kubeletClientUser,
+		NodeGroup: pki.NodeGroup, AdminGroup: quoted(c.Kubernetes.AdminGroup), ApproverUser: plan.ApproverUser, KubeletClientUser: kubeletClientUser,
 		DNSImage: quoted(release.CoreDNSImage()), DNSAddress: quoted(dnsAddress(c).String()), DNSDomain: quoted(c.Network.DNSDomain),
-		SeveralNodes: controlPlanes > 1,
+		SeveralNodes: controlPlanes > 1, MaxRecord: maxRecord,
 	}
-	var list []plan.Manifest
-	for _, name := range []string{"rbac", "coredns"} {
+	list := []plan.Manifest{
+		{Name: "rbac", Essential: true},
+		{Name: "guards", Essential: true},
+		{Name: "admins"},
+		{Name: "coredns", Yields: []string{".data.Corefile", ".spec.replicas"}},
+	}
+	for i, m := range list {
 		var text strings.Builder
-		if err := templates.ExecuteTemplate(&text, name+".yaml", values); err != nil {
-			return nil, fmt.Errorf("writing the manifest %s: %w", name, err)
+		if err := templates.ExecuteTemplate(&text, m.Name+".yaml", values); err != nil {
+			return nil, fmt.Errorf("writing the manifest %s: %w", m.Name, err)
 		}
-		list = append(list, plan.Manifest{Name: "rekindle:" + name, Content: text.String(), Essential: name == "rbac"})
+		list[i].Name, list[i].Content = "rekindle:"+m.Name, text.String()
 	}
 	for _, m := range c.Manifests {
 		list = append(list, plan.Manifest{Name: m.Name, Content: string(m.Content)})

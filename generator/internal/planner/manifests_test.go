@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,7 +18,7 @@ import (
 func (n node) objects() []runtime.Object {
 	n.t.Helper()
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(appsv1.AddToScheme, corev1.AddToScheme, rbacv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(appsv1.AddToScheme, corev1.AddToScheme, rbacv1.AddToScheme, admissionv1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		n.t.Fatal(err)
 	}
@@ -65,8 +66,8 @@ func TestWhoHasWhichRole(t *testing.T) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
 	}
 	wantNotIn(t, fmt.Sprint(n.Plan.Certificates), "system:masters")
-	if m := n.Plan.Manifests; !m[0].Essential || m[1].Essential {
-		t.Error("the RBAC, and only that, must be essential")
+	if m := n.Plan.Manifests; !m[0].Essential || !m[1].Essential || m[2].Essential || m[3].Essential {
+		t.Error("the rights and guards of enrolment, and only those, must be essential")
 	}
 }
 

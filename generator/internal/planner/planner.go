@@ -24,6 +24,8 @@ type Inputs struct {
 	Digests map[string]string
 	// Archives holds the SHA-256, in hex, of each bundled image's archive, by name and architecture.
 	Archives map[string]map[string]string
+	// Issuers are those of the service-account tokens that pods may hold.
+	Issuers []string
 }
 
 // Planner makes plans. It is safe for concurrent use.
@@ -50,6 +52,7 @@ func New(c *spec.Cluster, inputs Inputs) (*Planner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the root key: %w", err)
 	}
+	c = withIssuers(c, inputs.Issuers)
 	p := &Planner{cluster: c, inputs: inputs, root: root, shared: plan.Cluster{
 		Name:           c.Name,
 		Created:        inputs.Secrets.Created,
@@ -100,14 +103,17 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 		Certificates: n.certificates(),
 	}
 	if n.Has(spec.ControlPlane) {
-		out.Manifests, out.VIP = p.manifests, p.cluster.API.VIP
+		out.Manifests, out.VIP, out.APIServer = p.manifests, p.cluster.API.VIP, n.apiServerSettings()
 	}
-	if s := p.cluster.Etcd.Snapshots; n.Has(spec.EtcdMember) && s.Every > 0 {
-		out.Snapshots = &plan.Snapshots{Every: s.Every, Keep: s.Keep, Dir: s.Dir}
+	if n.Has(spec.EtcdMember) {
+		out.Snapshots, out.Host.Eviction = n.snapshots(), n.eviction()
 	}
 	var err error
 	if out.SignedRecord, err = plan.Sign(p.root, out.Node); err != nil {
 		return nil, err
+	}
+	if record, _ := json.Marshal(out.SignedRecord); len(record) > maxRecord { // it was encoded to be signed
+		return nil, fmt.Errorf("its labels and taints take %d bytes, and a node may enrol with %d; set some with kubectl instead", len(record), maxRecord)
 	}
 	if out.Machine, err = n.machine(); err != nil {
 		return nil, err

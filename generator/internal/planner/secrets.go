@@ -27,7 +27,7 @@ func (p *Planner) secretFiles(id pki.Identity) ([]plan.File, error) {
 	if !id.Has(pki.ControlPlane) {
 		return files, nil
 	}
-	encryption, err := encryptionConfig(s.EncryptionKeys)
+	encryption, err := EncryptionConfig(s.EncryptionKeys)
 	return append(files,
 		secretFile(plan.KubernetesCA.KeyPath(), s.KubernetesCA[0].Key),
 		secretFile(plan.FrontProxyCA.KeyPath(), s.FrontProxyCA[0].Key),
@@ -36,9 +36,9 @@ func (p *Planner) secretFiles(id pki.Identity) ([]plan.File, error) {
 	), err
 }
 
-// encryptionConfig numbers the keys from the oldest. A key's name is stored with each Secret, so it
-// must not change when a new key is put first.
-func encryptionConfig(keys [][]byte) ([]byte, error) {
+// EncryptionConfig is the content of plan.EncryptionConfigPath. It numbers the keys from the oldest.
+// A key's name is stored with each Secret, so it must not change when a new key is put first.
+func EncryptionConfig(keys [][]byte) ([]byte, error) {
 	var named []any
 	for i, key := range keys {
 		named = append(named, document.Map{"name": fmt.Sprint("key", len(keys)-i), "secret": base64.StdEncoding.EncodeToString(key)})

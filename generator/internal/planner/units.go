@@ -85,6 +85,8 @@ func (n node) firstbootUnit() plan.Unit {
 	service.set("UnsetEnvironment", proxyVariables)
 	service.set("StandardOutput", "journal+console")
 	service.set("StandardError", "journal+console")
+	service.set("OOMScoreAdjust", "-998")
+	protect(&service, plan.FirstbootUnit)
 	install := section{"Install", []string{"WantedBy=multi-user.target"}}
 	return plan.Unit{Name: plan.FirstbootUnit, Content: unitText(unit, service, install), Enabled: true}
 }
@@ -134,6 +136,10 @@ func (n node) componentUnit(c component) plan.Unit {
 	}
 	if c.oomScore != 0 {
 		service.set("OOMScoreAdjust", strconv.Itoa(c.oomScore))
+	}
+	protect(&service, c.unit)
+	if c.unit == plan.APIServerUnit {
+		service.set("LogsDirectory", auditLogDir)
 	}
 	if c.unit == plan.APIServerUnit && n.Has(spec.EtcdMember) {
 		// At shutdown it stops first, since without etcd that takes it a minute.

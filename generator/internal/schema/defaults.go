@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // The values of keys that are left out. The loader uses them, and each key names its own with defaultsTo, which puts
@@ -15,11 +16,12 @@ import (
 const (
 	DefaultCertLifetime     = 8760 * time.Hour
 	DefaultCloudProvider    = "none"
+	DefaultAdminGroup       = "rekindle:admins"
+	DefaultPodSecurity      = plan.Baseline
 	DefaultMetrics          = false
 	DefaultKubeProxyEnabled = true
 	DefaultSnapshotsEvery   = 6 * time.Hour
 	DefaultSnapshotsKeep    = 8
-	DefaultSnapshotsDir     = "/var/lib/rekindle/snapshots"
 	DefaultEndpointPort     = 6443
 	DefaultNodePrefixIPv4   = 24
 	DefaultNodePrefixIPv6   = 64

@@ -3,6 +3,8 @@ package schema
 import (
 	"slices"
 	"strconv"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // The values of the two keys that identify a cluster file.
@@ -38,6 +40,10 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 			doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
 		{name: "metrics", shape: boolean, fallback: defaultsTo(DefaultMetrics),
 			doc: "Serve the components' metrics on the node's address, not only on loopback."},
+		{name: "podSecurity", values: []string{string(plan.Privileged), string(plan.Baseline), string(plan.Restricted)}, fallback: defaultsTo(DefaultPodSecurity),
+			doc: "The Pod Security level of every namespace that has no label of its own. `kube-system` is exempt."},
+		{name: "adminGroup", fallback: defaultsTo(DefaultAdminGroup),
+			doc: "The group that `kubeconfig` issues for, and that is `cluster-admin`. Changing it shuts out every earlier kubeconfig."},
 		{name: "apiServer", shape: object, doc: "The API server.", keys: []*key{argsOf("kube-apiserver")}},
 		{name: "controllerManager", shape: object, doc: "The controller manager.", keys: []*key{argsOf("kube-controller-manager")}},
 		{name: "scheduler", shape: object, doc: "The scheduler.", keys: []*key{argsOf("kube-scheduler")}},
@@ -54,7 +60,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 				doc: "The time between snapshots. `0` turns them off."},
 			{name: "keep", shape: integer, min: 1, max: 10000, fallback: defaultsTo(DefaultSnapshotsKeep),
 				doc: "How many snapshots each node keeps."},
-			{name: "dir", fallback: defaultsTo(DefaultSnapshotsDir),
+			{name: "dir", fallback: fallback{rule: plan.SnapshotsOnEtcdDisk + " with an etcdDisk, and else " + plan.SnapshotsDir},
 				doc: "The folder that holds them."},
 		}},
 	}},

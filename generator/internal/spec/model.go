@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // Cluster is a whole cluster file.
@@ -50,6 +52,8 @@ type Kubernetes struct {
 	FeatureGates      []Gate // sorted by name; feature-gates arguments stay in their component's Args
 	ExternalCloud     bool   // cloudProvider: external
 	Metrics           bool
+	PodSecurity       plan.PodSecurity
+	AdminGroup        string
 	APIServer         Args
 	ControllerManager Args
 	Scheduler         Args
@@ -95,7 +99,8 @@ type Etcd struct {
 	Snapshots Snapshots
 }
 
-// Snapshots is the schedule of etcd snapshots. Every is zero when they are turned off.
+// Snapshots is the schedule of etcd snapshots. Every is zero when they are turned off, and Dir is empty
+// unless it was given.
 type Snapshots struct {
 	Every time.Duration
 	Keep  int
@@ -159,4 +164,5 @@ type Manifest struct {
 	Name    string // its path from the cluster file's folder, with forward slashes
 	Content []byte
 	Pos     Pos
+	Objects []*Value
 }

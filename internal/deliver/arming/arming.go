@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -29,6 +31,8 @@ type Arming struct {
 	Expires time.Time `json:"expires"`
 	// Address is the one that was given the token.
 	Address netip.Addr `json:"address,omitzero"`
+	// Takers are the addresses that the config was sent to.
+	Takers []netip.Addr `json:"takers,omitempty"`
 	// Failure is what the installer said when it last failed.
 	Failure string `json:"failure,omitempty"`
 	// Installed ends the arming. The token stays, since the report may have to be sent again.
@@ -75,6 +79,35 @@ func (a Arming) allows(target string, from netip.Addr, now time.Time) error {
 		return fmt.Errorf("its arming is bound to %s, which asked first", a.Address)
 	}
 	return nil
+}
+
+// Take notes that the config is about to be sent.
+func (a *Arming) Take(token string, to netip.Addr) error {
+	if !a.Holds(token) {
+		return ErrNotArmed
+	}
+	if !slices.Contains(a.Takers, to) {
+		a.Takers = append(a.Takers, to)
+	}
+	return nil
+}
+
+// Over reports whether the config can no longer be had.
+func (a Arming) Over(now time.Time) bool { return a.Installed || !now.Before(a.Expires.Add(grace)) }
+
+// Leak says, of an arming that has ended, who took the config and did not install it. It is empty if nobody did.
+func (a Arming) Leak() string {
+	var strangers []string
+	for _, taker := range a.Takers {
+		if !a.Installed || taker != a.Address {
+			strangers = append(strangers, taker.String())
+		}
+	}
+	if len(strangers) == 0 {
+		return ""
+	}
+	return "its config was taken by " + strings.Join(strangers, " and ") + ", and no install from there has followed; " +
+		"unless that was this machine, the config and its keys have leaked"
 }
 
 // Holds reports whether a token is this arming's.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -74,7 +75,7 @@ func (s *Store) Change(node string, rule func(*Arming) error) (a Arming, err err
 			return err
 		}
 		before := a
-		if err := rule(&a); err != nil || a == before {
+		if err := rule(&a); err != nil || reflect.DeepEqual(a, before) {
 			return err
 		}
 		return s.write(node, a)

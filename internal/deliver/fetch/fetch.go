@@ -146,7 +146,7 @@ func (r *run) system(ctx context.Context, s generator.System) {
 	listings := map[string][]byte{}
 	files, err := netboot.Files(ctx, s, func(ctx context.Context, url string) ([]byte, error) {
 		stored, absent := r.store.read(url)
-		text, err := r.small(ctx, r.upstream(url), triesIf(absent != nil))
+		text, err := r.small(ctx, r.believed(url), triesIf(absent != nil))
 		if err != nil && absent == nil {
 			r.progress.say("keeping the release of " + s.OS + " that was fetched before: " + err.Error())
 			return stored, nil

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -115,7 +118,7 @@ func (r *run) published(ctx context.Context, f netboot.File, tries int) (d diges
 			err = errors.New("its listing gives a malformed one")
 		}
 	case f.ChecksumURL != "":
-		from := r.upstream(f.ChecksumURL)
+		from := r.believed(f.ChecksumURL)
 		if list, err = r.small(ctx, from, tries); err != nil {
 			return "", nil, err
 		}
@@ -131,6 +134,27 @@ func (r *run) upstream(url string) source {
 		url = strings.TrimRight(r.Mirror, "/") + "/" + hostPath(url)
 	}
 	return source{client: r.client, url: url}
+}
+
+// believed is upstream for a file that says what others must hold. It does not come over plain HTTP
+// from another computer, where whoever can change those could change it too.
+func (r *run) believed(upstream string) source {
+	from := r.upstream(upstream)
+	if parsed, err := url.Parse(from.url); err != nil || !private(parsed) {
+		from.url = upstream
+	}
+	from.client = &http.Client{Transport: r.Transport, CheckRedirect: func(req *http.Request, via []*http.Request) error {
+		if !private(req.URL) || len(via) >= 10 {
+			return errors.New("it leads to plain HTTP, or round in circles")
+		}
+		return nil
+	}}
+	return from
+}
+
+func private(u *url.URL) bool {
+	address, _ := netip.ParseAddr(u.Hostname())
+	return u.Scheme == "https" || address.IsLoopback() || u.Hostname() == "localhost"
 }
 
 func hostPath(url string) string { return strings.TrimPrefix(url, "https://") }

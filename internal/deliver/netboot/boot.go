@@ -32,7 +32,7 @@ func (s *Server) boot(w http.ResponseWriter, r *http.Request) {
 			err = errors.New("no node has this MAC address")
 		} else {
 			who = n.Name
-			script, err = s.begin(r, x, n)
+			script, err = s.begin(r, x, n, mac)
 		}
 	}
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *Server) boot(w http.ResponseWriter, r *http.Request) {
 }
 
 // begin binds a node's arming to the caller, and returns the script with its secret URL.
-func (s *Server) begin(r *http.Request, x *index, n *generator.IndexedNode) (string, error) {
+func (s *Server) begin(r *http.Request, x *index, n *generator.IndexedNode, mac net.HardwareAddr) (string, error) {
 	from, query := addressOf(r), r.URL.Query()
 	bind := func(a *arming.Arming) error { return a.Boot(target(n), from, time.Now()) }
 	// A trial on a copy comes first, so that a boot which cannot work binds nothing.
@@ -53,6 +53,9 @@ func (s *Server) begin(r *http.Request, x *index, n *generator.IndexedNode) (str
 	}
 	if err != nil {
 		return "", withRemedy(err, n.Name)
+	}
+	if err := s.mayBoot(x, n, mac, from); err != nil {
+		return "", err
 	}
 	if arch := archOf[query.Get("arch")]; arch != "" && arch != n.Arch {
 		return "", fmt.Errorf("it is an %s machine, and is declared as %s; correct its arch", arch, n.Arch)

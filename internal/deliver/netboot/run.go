@@ -67,6 +67,7 @@ func (s *Server) Run(ctx context.Context, on Listen, dnsmasq io.Writer) error {
 		if err != nil {
 			return err
 		}
+		s.exchanges.watched = true
 		s.warnOfLoaders(x)
 		fmt.Fprintf(s.Log, "serving %s at http://%s, with proxy DHCP and TFTP on %s\n", s.Folder.dir, at, on.PXE)
 		group.Go(func() error { return proxy.Serve(ctx) })
@@ -134,12 +135,13 @@ func (s *Server) warnOfLoaders(x *index) {
 func (s *Server) followArmings(ctx context.Context) {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	pending := map[string]arming.Arming{}
+	pending, taken := map[string]arming.Arming{}, map[string]takenArming{}
 	for {
 		if all, err := s.Folder.Armings.All(); err != nil {
 			s.sayOnce("rekindle", "%v", err)
 		} else {
 			s.noteArmings(pending, all, time.Now())
+			s.noteLeaks(taken, all, time.Now())
 		}
 		select {
 		case <-ctx.Done():
@@ -166,6 +168,32 @@ func (s *Server) noteArmings(pending, all map[string]arming.Arming, now time.Tim
 		if a := all[node]; a.Pending(now) && a.Token != pending[node].Token {
 			pending[node] = a
 			s.say(node, "armed until %s", a.Expires.Local().Format(time.DateTime))
+		}
+	}
+}
+
+// takenArming is one whose config was taken, as last seen.
+type takenArming struct {
+	arming.Arming
+	judged bool
+}
+
+// noteLeaks follows each such arming until it is over, cancelled or replaced.
+func (s *Server) noteLeaks(taken map[string]takenArming, all map[string]arming.Arming, now time.Time) {
+	for node, a := range all {
+		if last, known := taken[node]; len(a.Takers) > 0 && (!known || last.Token == a.Token) {
+			taken[node] = takenArming{a, last.judged}
+		}
+	}
+	for _, node := range slices.Sorted(maps.Keys(taken)) {
+		last := taken[node]
+		gone := all[node].Token != last.Token
+		if leak := last.Leak(); leak != "" && !last.judged && (gone || last.Over(now)) {
+			s.say(node, "warning: %s", leak)
+			taken[node] = takenArming{last.Arming, true}
+		}
+		if gone {
+			delete(taken, node)
 		}
 	}
 }

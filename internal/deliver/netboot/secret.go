@@ -173,6 +173,10 @@ func (s *Server) seedOf(v visit) (io.WriterTo, error) {
 }
 
 func (s *Server) sendConfig(w http.ResponseWriter, v visit, content io.WriterTo) error {
+	take := func(a *arming.Arming) error { return a.Take(v.at.token, addressOf(v.Request)) }
+	if _, err := s.Folder.Armings.Change(v.node.Name, take); err != nil {
+		return err
+	}
 	sent, err := stream(w, content)
 	if sent && v.Method == http.MethodGet {
 		s.say(v.node.Name, "fetched its config")

@@ -29,8 +29,9 @@ type Server struct {
 	// IPXEDir, if set, is the only place where iPXE is looked for.
 	IPXEDir string
 
-	journal journal
-	loaders perVersion[map[pxe.Loader][]byte]
+	journal   journal
+	exchanges exchanges
+	loaders   perVersion[map[pxe.Loader][]byte]
 }
 
 // hostForm has nothing that iPXE, a kernel's command line or a unit would take for syntax.

@@ -32,6 +32,8 @@ type Site interface {
 	// Declared reports whether a machine is the cluster's. Others get no answer.
 	Declared(mac net.HardwareAddr) bool
 	Loader(Loader) ([]byte, error)
+	// Requested is told which address a machine that netboots takes from the network's DHCP server.
+	Requested(mac net.HardwareAddr, address netip.Addr)
 	// Note logs a line about a machine.
 	Note(mac net.HardwareAddr, text string)
 }
@@ -128,6 +130,12 @@ func (s *Server) answer(conn *net.UDPConn, kind dhcpv4.MessageType) error {
 		request, err := dhcpv4.FromBytes(packet[:n])
 		if err != nil {
 			continue
+		}
+		// Only a broadcast counts, which nothing beyond the link can send.
+		if _, netboots := clientOf(request, dhcpv4.MessageTypeRequest); netboots && conn == s.dhcp {
+			if address, named := netip.AddrFromSlice(request.RequestedIPAddress()); named {
+				s.site.Requested(request.ClientHWAddr, address.Unmap())
+			}
 		}
 		c, ok := clientOf(request, kind)
 		if !ok {

@@ -30,6 +30,7 @@ type site struct {
 	notes   sync.Map
 }
 
+func (*site) Requested(net.HardwareAddr, netip.Addr)   {}
 func (*site) Declared(mac net.HardwareAddr) bool       { return bytes.HasPrefix(mac, macOf(0)[:4]) }
 func (s *site) Note(mac net.HardwareAddr, text string) { s.notes.Store(mac.String(), text) }
 

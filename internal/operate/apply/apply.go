@@ -27,8 +27,10 @@ type Operator struct {
 	Artifacts string
 	// By tells others who published.
 	By string
-	// Force takes the serials from the cluster where the lock file is behind or has diverged.
+	// Force goes on from what Relock returns, for a lock file that is behind, has diverged or is lost.
 	Force bool
+	// DeleteLocalData is the consent to evict pods that have no controller.
+	DeleteLocalData bool
 	// Progress gets the steps.
 	Progress io.Writer
 	// Timeout bounds each upload, and the time in which a rollout makes no progress. Zero is for ever.
@@ -71,6 +73,9 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	if err := o.Workspace.CheckRecipients(); err != nil {
 		return nil, err
 	}
+	if err := o.Workspace.CheckLock(); err != nil && !o.Force {
+		return nil, err
+	}
 	c, err := o.survey(ctx)
 	if err != nil {
 		return nil, err
@@ -78,7 +83,9 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	in := o.Inputs
 	in.Secrets, in.Lock = o.Workspace.Secrets, o.Workspace.Lock
 	if o.Force {
-		in.Lock = c.adopted(in.Lock, o.Workspace.Cluster.Pools())
+		if in.Lock, err = o.relock(ctx, c); err != nil {
+			return nil, err
+		}
 	}
 	out, err := generator.Generate(o.Workspace.Cluster, in)
 	if err != nil {
@@ -90,8 +97,12 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	r.Changed = c.lacks(r.Nodes)
-	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes)
-	r.Notes = notes(c, o.Workspace.Lock, out.Lock, r.Nodes)
+	data, err := o.atStake(ctx, c, r.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes, o.checkStored(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), data.Refusal(o.DeleteLocalData))
+	r.Notes = append(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), data.Sentences()...)
 	return r, nil
 }
 
@@ -102,7 +113,11 @@ func (o *Operator) Apply(ctx context.Context, r *Report) error {
 		return err
 	}
 	if r.Changed {
-		if err := o.upload(ctx, r); err != nil {
+		err := o.upload(ctx, r)
+		if err == nil {
+			err = o.keepSnapshot(ctx, r)
+		}
+		if err != nil {
 			return fmt.Errorf("%w; nothing was published", err)
 		}
 	}

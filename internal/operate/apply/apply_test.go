@@ -190,7 +190,7 @@ func TestLostLockIsMadeAgainByForce(t *testing.T) {
 	if err := os.Remove(filepath.Join(b.dir, workspace.LockName)); err != nil {
 		t.Fatal(err)
 	}
-	b.apply("is older than the cluster")
+	b.apply("rekindle lock --from-cluster")
 	b.force = true
 	b.apply("", "nothing new to publish")
 	if got := b.read(workspace.LockName); got != current {
@@ -237,7 +237,7 @@ func TestClustersThatCannotBeChanged(t *testing.T) {
 		return &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: "etcd has no quorum"}
 	}
 	for want, spoil := range map[string]func(b *bench, name string){
-		"apply changes only a running cluster": func(b *bench, name string) { b.Machine(name).PowerOff() },
+		"this command needs a running cluster": func(b *bench, name string) { b.Machine(name).PowerOff() },
 		"etcd has no quorum":                   func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteRollout.Route(), noQuorum) },
 		"nothing was published":                func(b *bench, name string) { b.Machine(name).Before = only(nodeapi.RouteUpload, noQuorum) },
 	} {

@@ -45,10 +45,10 @@ type bench struct {
 	t   *testing.T
 	dir string
 
-	firstboot string
-	force     bool
-	timeout   time.Duration
-	said      strings.Builder
+	firstboot              string
+	force, deleteLocalData bool
+	timeout                time.Duration
+	said                   strings.Builder
 
 	rollout                       nodeapi.Rollout
 	running, committed, published map[string]*plan.Opened
@@ -69,6 +69,10 @@ func newBench(t *testing.T, edits ...string) *bench {
 	b.write(workspace.SecretsName, string(must.Get(b.Secrets.Marshal(nil))))
 	b.write("cluster.yaml", clusterFile)
 	b.edit(edits...)
+	if err := b.open().ReplaceLock(generator.Lock{}); err != nil {
+		t.Fatal(err)
+	}
+	b.bury()
 	for name, sealed := range b.generate().Plans {
 		b.run(must.Get(plan.Open(b.Fleet.Root.Trust, sealed)))
 		if slices.Contains(names, name) {
@@ -76,6 +80,17 @@ func newBench(t *testing.T, edits ...string) *bench {
 		}
 	}
 	return b
+}
+
+// bury sets the tombstones that etcd holds.
+func (b *bench) bury(graves ...plan.Tombstone) {
+	var signed []plan.Signed[plan.Tombstone]
+	for _, grave := range graves {
+		signed = append(signed, must.Get(plan.Sign(b.Fleet.Root, grave)))
+	}
+	for _, name := range names[:3] {
+		b.Machine(name).Snapshot = fleettest.Snapshot(b.t, b.Fleet.Root.Fingerprint(), 100, signed...)
+	}
 }
 
 func (b *bench) read(name string) string {
@@ -117,7 +132,7 @@ func (b *bench) generate() *generator.Output {
 func (b *bench) operator() *Operator {
 	return &Operator{
 		Workspace: b.open(), Fleet: b.Fleet, Inputs: b.inputs(), Artifacts: filepath.Join(b.dir, "out", "artifacts"),
-		By: "ops@laptop", Force: b.force, Progress: &b.said, Timeout: b.timeout,
+		By: "ops@laptop", Force: b.force, DeleteLocalData: b.deleteLocalData, Progress: &b.said, Timeout: b.timeout,
 	}
 }
 
@@ -201,7 +216,10 @@ func (b *bench) routes(name string) http.Handler {
 		if err := json.NewDecoder(r.Body).Decode(&query); err != nil {
 			return err
 		}
-		return out.Encode(nodeapi.Committed{SealedPlan: nodeapi.SealedPlan{Sealed: b.committed[query.Owner].Sealed}})
+		committed, published := cmp.Or(b.committed[query.Owner], &plan.Opened{}), cmp.Or(b.published[query.Owner], &plan.Opened{})
+		return out.Encode(nodeapi.Committed{
+			SealedPlan: nodeapi.SealedPlan{Sealed: committed.Sealed}, Current: true, Seen: max(committed.Ref.Serial, published.Ref.Serial),
+		})
 	})
 	handle(nodeapi.RouteRollout.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
 		if b.rollout.State == nodeapi.RolloutMoving && b.conduct != nil {
@@ -252,7 +270,7 @@ func (b *bench) publish(out *json.Encoder, w http.ResponseWriter, r *http.Reques
 		w.WriteHeader(int(nodeapi.CodeRefused))
 		return nil
 	}
-	b.published, b.rollout = plans, nodeapi.Rollout{ID: b.rollout.ID + 1, State: nodeapi.RolloutMoving, By: header.By}
+	b.published, b.rollout = plans, nodeapi.Rollout{ID: b.rollout.ID + 1, State: nodeapi.RolloutMoving, By: header.By, DeleteLocalData: header.DeleteLocalData}
 	if b.loseAnswer {
 		w.WriteHeader(int(nodeapi.CodeFailed))
 		return nil

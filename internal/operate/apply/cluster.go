@@ -31,7 +31,7 @@ func (o *Operator) survey(ctx context.Context) (*cluster, error) {
 	planes := c.answers.Where(func(a fleet.Answer) bool { return a.Answered() && a.Status.Has(pki.ControlPlane) && !a.Removed() })
 	if len(planes) == 0 {
 		silent := c.answers.Where(func(a fleet.Answer) bool { return a.Node.Has(pki.ControlPlane) && a.Err != nil })
-		none := errors.New("no control-plane node answers, and apply changes only a running cluster: a new one starts from the configs of `rekindle generate`")
+		none := errors.New("no control-plane node answers, and this command needs a running cluster: a new one starts from the configs of `rekindle generate`")
 		if len(silent) > 0 {
 			return nil, fmt.Errorf("%w\n%w", none, fleet.Explain(silent[0].Node, silent[0].Err))
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/apply/diff"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -45,6 +46,8 @@ type NodeChange struct {
 	Diff []diff.Change `json:"diff,omitempty"`
 
 	newFirstboot bool
+	// present and next are the plans, if they have an API server. present is nil for a new node.
+	present, next *plan.Plan
 	// downloads are those that the new plan adds, if it names no server to get them from.
 	downloads []download
 }
@@ -75,6 +78,9 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
 	}
 	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: to.Ref, Will: to.Plan.Versions()}
+	if to.Plan.HasUnit(plan.APIServerUnit) {
+		n.next = to.Plan
+	}
 	answer := c.answers.Of(fleet.Node{Identity: to.Node.Identity})
 	switch {
 	case runs(answer):
@@ -86,7 +92,7 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 		n.Standing = Pool
 	}
 	if n.From.Hash == n.To.Hash {
-		n.Was = n.Will
+		n.Was, n.present = n.Will, n.next
 		return n, nil
 	}
 
@@ -101,6 +107,9 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	}
 	n.From, n.Was, n.newFirstboot = from.Ref, from.Plan.Versions(), from.Envelope.Firstboot != to.Envelope.Firstboot
 	n.Change, n.downloads = plan.Compare(from.Plan, to.Plan, n.newFirstboot), addedDownloads(from.Plan, to.Plan)
+	if from.Plan.HasUnit(plan.APIServerUnit) {
+		n.present = from.Plan
+	}
 	n.Diff, err = diff.Between(from.Plan, from.Envelope.Firstboot, to.Plan, to.Envelope.Firstboot)
 	return n, err
 }
@@ -109,20 +118,21 @@ func (o *Operator) presentPlan(ctx context.Context, c *cluster, n NodeChange, no
 	// A plan may be large, and the link slow.
 	ctx, cancel := context.WithTimeout(ctx, 10*fleet.CallTimeout)
 	defer cancel()
-	var sealed []byte
 	if n.Standing == Running {
 		running, err := o.Fleet.Client(node).RunningPlan(ctx)
 		if err != nil {
 			return nil, fleet.Explain(node, err)
 		}
-		sealed = running
-	} else {
-		committed, err := o.committedPlan(ctx, c, n.Name)
-		if err != nil {
-			return nil, err
-		}
-		sealed = committed
+		return o.open(running)
 	}
+	committed, err := o.committed(ctx, c, n.Name)
+	if err != nil {
+		return nil, err
+	}
+	return o.open(committed.Sealed)
+}
+
+func (o *Operator) open(sealed []byte) (*plan.Opened, error) {
 	opened, err := plan.Open(o.Fleet.Root.Trust, sealed)
 	if err == nil && opened.Plan == nil {
 		return nil, fmt.Errorf("it has format %d, and this rekindle reads format %d; use the newer rekindle that made it", opened.Envelope.Format, plan.Format)
@@ -130,15 +140,15 @@ func (o *Operator) presentPlan(ctx context.Context, c *cluster, n NodeChange, no
 	return opened, err
 }
 
-// committedPlan asks the control planes in turn, since any of them may be restarting.
-func (o *Operator) committedPlan(ctx context.Context, c *cluster, owner string) ([]byte, error) {
+// committed asks the control planes in turn, since any of them may be restarting.
+func (o *Operator) committed(ctx context.Context, c *cluster, owner string) (nodeapi.Committed, error) {
 	var failures []error
 	for _, node := range c.controlPlanes {
-		committed, err := o.Fleet.Client(node).CommittedPlan(ctx, owner)
-		if err == nil && committed.Sealed != nil {
-			return committed.Sealed, nil
+		committed, err := o.Fleet.Client(node).CommittedPlan(ctx, nodeapi.CommittedQuery{Owner: owner})
+		if err == nil && (committed.Current || committed.Sealed != nil) {
+			return committed, nil
 		}
 		failures = append(failures, fleet.Explain(node, cmp.Or(err, errors.New("it has no etcd quorum"))))
 	}
-	return nil, errors.Join(failures...)
+	return nodeapi.Committed{}, errors.Join(failures...)
 }

@@ -49,26 +49,3 @@ func (c *cluster) lastPublished() string {
 	}
 	return fmt.Sprintf(" (rollout %d was %s)", c.rollout.ID, c.rollout.Origin())
 }
-
-// adopted returns a lock that goes on from the cluster's serials and generations.
-func (c *cluster) adopted(lock generator.Lock, pools []generator.Pool) generator.Lock {
-	nodes := map[string]generator.LockedNode{}
-	maps.Copy(nodes, lock.Nodes)
-	lock.Nodes, lock.Rollout = nodes, c.rollout.ID
-	for owner, theirs := range c.newest() {
-		if ours := lock.Nodes[owner]; ours.Serial <= theirs.Serial && !theirs.IsZero() {
-			ours.Serial, ours.Plan, ours.Generation = theirs.Serial, theirs.Hash, max(ours.Generation, 1)
-			if _, known := lock.Nodes[owner]; !known {
-				ours.Pool = slices.ContainsFunc(pools, func(pool generator.Pool) bool { return pool.Name == owner })
-			}
-			lock.Nodes[owner] = ours
-		}
-	}
-	for _, a := range c.answers.Where(runs) {
-		if ours := lock.Nodes[a.Status.Plan.Owner]; a.Status.Generation > ours.Generation {
-			ours.Generation, ours.Removed = a.Status.Generation, false
-			lock.Nodes[a.Status.Plan.Owner] = ours
-		}
-	}
-	return lock
-}

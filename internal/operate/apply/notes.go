@@ -36,10 +36,13 @@ func notes(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
 		note("an etcd snapshot is taken before the first turn")
 	}
 	if was, will, ok := minorUpgrade(taking, func(v plan.Versions) plan.Version { return v.APIServer }); ok {
-		note("no way back: once the last API server has left Kubernetes %d.%d for %s, only reimaging every machine and restoring a snapshot undoes the upgrade; `rekindle snapshot FILE` saves one that outlasts the machines", was.Major, was.Minor, will)
+		note("no way back: once the last API server has left Kubernetes %d.%d for %s, only reimaging every machine and restoring a snapshot undoes the upgrade; one is saved on this computer first", was.Major, was.Minor, will)
 	}
 	if was, will, ok := minorUpgrade(taking, func(v plan.Versions) plan.Version { return v.Etcd }); ok {
 		note("no way back: once the last etcd member starts on %s, the data is converted and etcd %d.%d cannot open it, so that node keeps its new plan even if it fails", will, was.Major, was.Minor)
+	}
+	if level, raised := raisedPodSecurity(nodes); raised {
+		note("from now on a pod must meet Pod Security level %s, unless it is in kube-system or its namespace has a level of its own", level)
 	}
 	for _, unit := range []string{plan.EtcdUnit, plan.APIServerUnit} {
 		if sole := soleRunner(taking, nodes, unit); sole != "" {

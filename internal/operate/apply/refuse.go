@@ -12,9 +12,9 @@ import (
 )
 
 // refusals returns every reason not to publish.
-func refusals(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
+func refusals(c *cluster, read, next generator.Lock, nodes []NodeChange, more ...error) []string {
 	var reasons []string
-	for _, err := range []error{checkIdle(c.rollout), c.checkLock(read, next), checkPossible(nodes), checkSkew(c, nodes)} {
+	for _, err := range append([]error{checkIdle(c.rollout), c.checkLock(read, next), checkPossible(nodes), checkSkew(c, nodes)}, more...) {
 		if err != nil {
 			reasons = append(reasons, err.Error())
 		}
@@ -38,6 +38,22 @@ func checkPossible(nodes []NodeChange) error {
 		return nil
 	}
 	return fmt.Errorf("%s cannot change in a running cluster, not even by reimaging; put it back, or make a new cluster", strings.Join(slices.Compact(keys), " and "))
+}
+
+// checkStored holds each new API server against every present one, since they run side by side.
+func (o *Operator) checkStored(nodes []NodeChange) error {
+	own, err := generator.EncryptionConfig(o.Workspace.Secrets)
+	if err != nil {
+		return err
+	}
+	for _, to := range where(nodes, func(n NodeChange) bool { return n.next != nil && n.From.Hash != n.To.Hash }) {
+		for _, from := range where(nodes, func(n NodeChange) bool { return n.present != nil }) {
+			if err := plan.CheckStored(from.present, to.next, own); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // checkSkew goes by the nodes that answer. One that is off blocks nothing, and catches up.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"os/user"
 	"slices"
 	"strings"
 	"sync"
@@ -82,10 +84,19 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 	}
 	return &Fleet{
 		Nodes: nodes, Root: root, secrets: secrets, dial: dial,
-		creds:   nodeapi.Credentials{Trust: root.Trust, Certificate: cert, Created: secrets.Created},
+		creds:   nodeapi.Credentials{Trust: root.Trust, Certificate: cert, Created: secrets.Created, By: WhoAmI()},
 		slots:   make(chan struct{}, maxCalls),
 		clients: map[plan.Peer]*nodeapi.Client{},
 	}, nil
+}
+
+// WhoAmI tells a colleague whom to ask about a call or a rollout.
+func WhoAmI() string {
+	host, _ := os.Hostname() // either half helps
+	if u, err := user.Current(); err == nil {
+		return u.Username + "@" + host
+	}
+	return host
 }
 
 // Name is the cluster's name.

@@ -16,13 +16,14 @@ import (
 // adminLifetime outlasts the slowest drain. The certificate's key never leaves this process.
 const adminLifetime = 12 * time.Hour
 
-// Kubernetes returns an administrator's client for the API server of one control-plane node.
+// Kubernetes returns an administrator's client for the API server of one control-plane node. Its rights
+// need no binding, since whoever has the CA's key has them all anyway.
 func (f *Fleet) Kubernetes(node Node) (corev1.CoreV1Interface, error) {
 	ca, err := f.secrets.KubernetesCA.Signer()
 	if err != nil {
 		return nil, err
 	}
-	admin, err := ca.Issue(pki.Subject{CommonName: pki.OperatorName, Organizations: []string{plan.AdminGroup}, Client: true}, time.Now(), adminLifetime)
+	admin, err := ca.Issue(pki.Subject{CommonName: pki.OperatorName, Organizations: []string{"system:masters"}, Client: true}, time.Now(), adminLifetime)
 	if err != nil {
 		return nil, err
 	}

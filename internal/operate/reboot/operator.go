@@ -4,6 +4,7 @@
 package reboot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -27,6 +29,10 @@ type Operator struct {
 	Confirm func(question string) error
 	// Timeout bounds each wait that follows the question; zero means never to give up.
 	Timeout time.Duration
+	// DeleteLocalData is the consent to lose pods without a controller, and volumes outside a node's disks.
+	DeleteLocalData bool
+	// Snapshots is the folder that gets one before an etcd node is reimaged.
+	Snapshots string
 }
 
 func (o *Operator) say(format string, args ...any) {
@@ -55,7 +61,7 @@ func (o *Operator) drainOf(node fleet.Node, answers fleet.Answers) (drain.Node, 
 		via = planes[len(planes)-1]
 	}
 	api, err := o.Fleet.Kubernetes(via)
-	return drain.Node{API: api, Name: node.Name}, err == nil, err
+	return drain.Node{API: api, Name: node.Name, EvictBare: o.DeleteLocalData}, err == nil, err
 }
 
 // review makes every check that needs no change, and says what the restarts will cost.
@@ -67,7 +73,6 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 		return err
 	}
 	var costs []string
-	var bare []drain.Pod
 	for _, r := range restarts {
 		now := answers.Of(r.node)
 		if holdsData(now) && r.losesEtcd(now) && hasEtcdDisk(r.install) {
@@ -77,18 +82,8 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 		if err != nil {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
-		node, ok, err := o.drainOf(r.node, answers)
-		if err != nil {
-			return err
-		}
-		if r.undrained = !ok; r.undrained {
+		if r.undrained = !slices.ContainsFunc(answers, fleet.Answer.Serves); r.undrained {
 			cost = "No API server is ready, so no pod can be moved away first."
-		} else {
-			pods, err := node.Pods(ctx)
-			if err != nil {
-				return err
-			}
-			bare = append(bare, slices.DeleteFunc(pods, func(p drain.Pod) bool { return !p.Bare })...)
 		}
 		if cost != "" && !slices.Contains(costs, cost) {
 			costs = append(costs, cost)
@@ -97,8 +92,34 @@ func (o *Operator) review(ctx context.Context, restarts []*restart, answers flee
 	for _, cost := range costs {
 		o.say("%s", cost)
 	}
-	if len(bare) > 0 {
-		o.say("No controller will bring back %s.", fleet.Names(bare))
+	return nil
+}
+
+// reviewData lists what exists only on the nodes, and refuses to lose it without consent. The silent
+// nodes are wiped without a drain.
+func (o *Operator) reviewData(ctx context.Context, restarts []*restart, silent, answers fleet.Answers) error {
+	var sites []localdata.Site
+	for _, r := range restarts {
+		sites = append(sites, localdata.Site{Node: r.node, Drained: true, Wiped: r.install != nil})
+	}
+	planes := answers.Where(fleet.Answer.Serves)
+	if len(planes) == 0 {
+		// Where none answers, this may be a first install.
+		if i := slices.IndexFunc(sites, func(s localdata.Site) bool { return s.Wiped && s.Node.Has(pki.Worker) }); i >= 0 && !o.DeleteLocalData {
+			return fmt.Errorf("without an API server the local volumes of %s cannot be listed, so nothing was changed; "+
+				"pass --%s to wipe it all the same", sites[i].Node, localdata.Flag)
+		}
+		return nil
+	}
+	for _, a := range silent {
+		sites = append(sites, localdata.Site{Node: a.Node, Wiped: true})
+	}
+	found, err := localdata.Find(ctx, o.Fleet, planes[0].Node, sites)
+	for _, sentence := range found.Sentences() {
+		o.say("%s", sentence)
+	}
+	if err = cmp.Or(err, found.Refusal(o.DeleteLocalData)); err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
 	}
 	return nil
 }

@@ -30,14 +30,16 @@ func newBench(t *testing.T, names ...string) *bench {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	b.ctx, b.interrupt = ctx, func() { cancel(errors.New("interrupted")) }
 	b.Operator = &Operator{
-		Fleet: b.Cluster.Fleet, Armings: arming.In(t.TempDir()), Results: b, Progress: b, Timeout: time.Minute,
+		Fleet: b.Cluster.Fleet, Armings: arming.In(t.TempDir()), Results: b, Progress: b, Timeout: time.Minute, Snapshots: t.TempDir(),
 		Confirm: func(question string) error {
 			_, err := b.Write([]byte(question + "\n"))
 			return err
 		},
 	}
+	saved := fleettest.Snapshot(t, b.Cluster.Fleet.Root.Fingerprint(), 9)
 	for _, name := range names {
 		b.Machine(name).Status.BootID = "first"
+		b.Machine(name).Snapshot = saved
 	}
 	return b
 }

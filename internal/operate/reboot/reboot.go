@@ -40,6 +40,9 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node) error {
 		if err := o.review(ctx, restarts, answers); err != nil {
 			return err
 		}
+		if err := o.reviewData(ctx, restarts, nil, answers); err != nil {
+			return err
+		}
 		if err := o.Confirm(fmt.Sprintf("Drain and reboot %s%s?", fleet.Names(restarts), oneAtATime(restarts))); err != nil {
 			return err
 		}

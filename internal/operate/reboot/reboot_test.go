@@ -88,6 +88,8 @@ func TestANodeIsDrainedAndLeftToLiftItsCordon(t *testing.T) {
 	b.Kubernetes.AddNode("w-1", corev1.ConditionTrue)
 	b.Kubernetes.AddPod("web", "ReplicaSet")
 	b.Kubernetes.AddPod("scratch", "")
+	b.expect(b.reboot("w-1"), "pass --delete-local-data; nothing was changed")
+	b.DeleteLocalData = true
 	b.expect(b.reboot("w-1"), "", "cordon w-1", "evict web", "evict scratch", "w-1 reboot")
 	b.expectSaid("No controller will bring back shop/scratch.")
 	if boot := b.Kubernetes.Node.Annotations[drain.RebootAnnotation]; boot != "first" {

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/snapshot"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -46,8 +47,14 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	if err := o.review(ctx, restarts, answers); err != nil {
 		return err
 	}
+	if err := o.reviewData(ctx, restarts, silent, answers); err != nil {
+		return err
+	}
 	for _, install := range installs {
 		o.say("%s: %s replaces all that is on %s.", install.Node, install.System, install.Target)
+		if earlier, _ := o.Armings.Get(install.Node); earlier.Leak() != "" { // a damaged one is replaced
+			o.say("warning: %s: when it was last armed, %s", install.Node, earlier.Leak())
+		}
 	}
 	o.warnOfSilent(silent, answers, installOf)
 	if len(restarts) > 0 {
@@ -57,6 +64,13 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		return err
 	}
 
+	if slices.ContainsFunc(nodes, func(n fleet.Node) bool { return n.Has(pki.Etcd) }) && len(answers.Voters()) > 0 {
+		saved, err := snapshot.Keep(ctx, o.Fleet, o.Snapshots)
+		if err != nil {
+			return fmt.Errorf("saving a snapshot first: %w; nothing was changed", err)
+		}
+		o.say("Saved a snapshot of etcd as %s.", saved.Path)
+	}
 	// One that was only rebooting would be left running and armed, for the next power cut to wipe.
 	if up := o.Fleet.Survey(ctx, silent.Nodes()).Where(fleet.Answer.Answered); len(up) > 0 {
 		return fmt.Errorf("%s came up meanwhile, so nothing was changed; run this again", fleet.Names(up))
@@ -137,7 +151,11 @@ func (o *Operator) CancelAll() error {
 func (o *Operator) Cancel(nodes []fleet.Node) error {
 	var failed error
 	for _, node := range nodes {
-		switch a, err := o.Armings.Cancel(node.Name); {
+		a, err := o.Armings.Cancel(node.Name)
+		if leak := a.Leak(); leak != "" {
+			o.say("warning: %s: %s", node, leak)
+		}
+		switch {
 		case err != nil:
 			failed = errors.Join(failed, fmt.Errorf("disarming %s: %w", node, err))
 		case !a.Installed && a.Address.IsValid():

@@ -37,7 +37,8 @@ type restart struct {
 	before fleet.Answer
 	// cordoned has no API until the Node may have been cordoned.
 	cordoned drain.Node
-	armed    bool
+	// warned is true once a leak of its config has been reported.
+	armed, warned bool
 	// ordered is true once the node may have been told to reboot, and accepted once it has said so.
 	ordered, accepted bool
 }
@@ -198,6 +199,10 @@ func (r *restart) comeBack(ctx context.Context) (nodeapi.Wait, error) {
 	}
 	if r.install != nil {
 		a, err := r.Armings.Get(r.node.Name)
+		if leak := a.Leak(); leak != "" && (a.Installed || now.Answered()) && !r.warned {
+			r.say("warning: %s: %s", r.node, leak)
+			r.warned = true
+		}
 		switch {
 		case err != nil:
 			return nodeapi.Wait{}, err

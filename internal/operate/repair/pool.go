@@ -33,29 +33,24 @@ func (o *Operator) prepareDismissal(ctx context.Context, name string, clones []f
 	}
 	api, err := o.Fleet.Kubernetes(d.planes[0].Node)
 	for _, clone := range d.clones {
-		d.nodes = append(d.nodes, drain.Node{API: api, Name: clone.Node.Name, Reason: drain.ForRemoval, Gone: clone.Gone() || clone.Removed()})
+		d.nodes = append(d.nodes, drain.Node{
+			API: api, Name: clone.Node.Name, Reason: drain.ForRemoval, Gone: clone.Gone() || clone.Removed(), EvictBare: o.DeleteLocalData,
+		})
 	}
 	return d, err
 }
 
 // ask says what the removal does, in a sentence that has a place for the number of pods.
 func (d *dismissal) ask(ctx context.Context, effect string) error {
-	var pods []drain.Pod
-	for _, node := range d.nodes {
-		own, err := node.Pods(ctx)
-		if err != nil {
-			return err
-		}
-		pods = append(pods, own...)
+	found, err := d.atStake(ctx, d.planes[0].Node, d.clones.Nodes()...)
+	if err != nil {
+		return err
 	}
 	if silent := d.clones.Where(func(a fleet.Answer) bool { return !a.Answered() }); len(silent) > 0 {
 		d.say("There is no answer from %s.", fleet.Names(silent))
 	}
-	d.say("Removing %s evicts its pods (%d), %s.", d.name, len(pods), effect)
-	if bare := slices.DeleteFunc(pods, func(p drain.Pod) bool { return !p.Bare }); len(bare) > 0 {
-		d.say("No controller will bring back %s.", fleet.Names(bare))
-	}
-	return d.Confirm("Remove " + d.name + "?")
+	d.say("Removing %s evicts its pods (%d), %s.", d.name, len(found.Pods), effect)
+	return d.confirmRemoval(d.name, found)
 }
 
 // drain cordons all first, so that no pod moves from one to the next.

@@ -11,6 +11,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -27,6 +28,8 @@ type removal struct {
 	// others are the other etcd and control-plane nodes, and voters those that can do the removal.
 	others, voters fleet.Answers
 	node           drain.Node
+	// via has a ready API server.
+	via fleet.Node
 }
 
 // Removed describes a node that is no longer in the cluster.
@@ -152,30 +155,46 @@ func (o *Operator) prepareRemoval(ctx context.Context, node fleet.Node) (*remova
 		return nil, err
 	}
 
-	r.node.Name, r.node.Reason = node.Name, drain.ForRemoval
+	r.via, r.node = planes[0].Node, drain.Node{Name: node.Name, Reason: drain.ForRemoval, EvictBare: o.DeleteLocalData}
 	r.node.Gone = r.target.Removed() || slices.Contains([]fleet.Reach{fleet.Off, fleet.Foreign, fleet.Misplaced}, r.target.Reach)
-	r.node.API, err = o.Fleet.Kubernetes(planes[0].Node)
+	r.node.API, err = o.Fleet.Kubernetes(r.via)
 	return r, err
 }
 
 func (r *removal) ask(ctx context.Context) error {
 	node := r.target.Node
-	pods, err := r.node.Pods(ctx)
+	found, err := r.atStake(ctx, r.via, node)
 	if err != nil {
 		return err
 	}
 	if !r.target.Answered() {
 		r.say("%s does not answer: %v", node.Peer(), r.target.Err)
 	}
-	r.say("Removing %s evicts its pods (%d), deletes its Node, and makes its present config useless for good.", node, len(pods))
-	if bare := slices.DeleteFunc(pods, func(p drain.Pod) bool { return !p.Bare }); len(bare) > 0 {
-		r.say("No controller will bring back %s.", fleet.Names(bare))
-	}
+	r.say("Removing %s evicts its pods (%d), deletes its Node, and makes its present config useless for good.", node, len(found.Pods))
 	if node.Has(pki.Etcd) {
 		left := slices.DeleteFunc(quorum.Voters(r.voters[0].Etcd()), func(m plan.Peer) bool { return m.Name == node.Name })
 		r.say("etcd's voters will be %s; %d of them can then fail.", fleet.Names(left), (len(left)-1)/2)
 	}
-	return r.Confirm("Remove " + node.Name + "?")
+	return r.confirmRemoval(node.Name, found)
+}
+
+// atStake counts the nodes as wiped, since only a reimage makes a removed machine of use again.
+func (o *Operator) atStake(ctx context.Context, via fleet.Node, nodes ...fleet.Node) (localdata.Findings, error) {
+	var sites []localdata.Site
+	for _, node := range nodes {
+		sites = append(sites, localdata.Site{Node: node, Drained: true, Wiped: true})
+	}
+	return localdata.Find(ctx, o.Fleet, via, sites)
+}
+
+func (o *Operator) confirmRemoval(name string, found localdata.Findings) error {
+	for _, sentence := range found.Sentences() {
+		o.say("%s", sentence)
+	}
+	if err := found.Refusal(o.DeleteLocalData); err != nil {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	return o.Confirm("Remove " + name + "?")
 }
 
 func (r *removal) drain(ctx context.Context) error {

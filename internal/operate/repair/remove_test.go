@@ -20,6 +20,9 @@ func TestRemoveDrainsFirstAndCanBeRepeated(t *testing.T) {
 	k.AddPod("static", "Node").Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "1"}
 	k.AddPod("done", "Job").Status.Phase = corev1.PodSucceeded
 
+	b.expect(b.remove(b.ctx, b.node("cp-1")), "pass --delete-local-data")
+	b.expectCalls()
+	b.DeleteLocalData = true
 	b.expect(b.remove(b.ctx, b.node("cp-1")), "")
 	b.expectSaid("its pods (2)", "No controller will bring back shop/debug", "0 of them can then fail", "Remove cp-1?")
 	b.expectCalls("cordon cp-1", "evict web", "evict debug", "cp-2 remove", "cp-2 tombstone", "cp-3 tombstone", "cp-1 tombstone", "delete cp-1")

@@ -35,6 +35,8 @@ type Operator struct {
 	Confirm func(question string) error
 	// Timeout bounds each wait that follows the question; zero means never to give up.
 	Timeout time.Duration
+	// DeleteLocalData is the consent to lose pods without a controller, and volumes outside a node's disks.
+	DeleteLocalData bool
 }
 
 func (o *Operator) say(format string, args ...any) {

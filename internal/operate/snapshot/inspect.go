@@ -4,15 +4,18 @@ package snapshot
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // revisionSize is that of a key in etcd's key bucket: main revision, '_', sub-revision. A deletion
@@ -25,6 +28,8 @@ type Info struct {
 	Revision int64 `json:"revision"`
 	// CA is the fingerprint of the cluster's CA; it is empty if Rekindle did not run the cluster.
 	CA string `json:"ca"`
+	// Tombstones are by name, and not verified.
+	Tombstones map[string]plan.Signed[plan.Tombstone] `json:"-"`
 }
 
 // Inspect checks a snapshot against the SHA-256 at its end, and reads it without changing it.
@@ -39,7 +44,7 @@ func Inspect(path string) (Info, error) {
 	if err := nodeapi.VerifySnapshot(path); err != nil {
 		return Info{}, err
 	}
-	info := Info{Size: stat.Size()}
+	info := Info{Size: stat.Size(), Tombstones: map[string]plan.Signed[plan.Tombstone]{}}
 	db, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err == nil {
 		err = errors.Join(db.View(info.read), db.Close())
@@ -81,7 +86,7 @@ func (i *Info) read(tx *bolt.Tx) error {
 			return errors.New("a revision is too short")
 		}
 		i.Revision = max(i.Revision, int64(binary.BigEndian.Uint64(revision)))
-		if !bytes.Contains(value, []byte(nodeapi.KeyCA)) {
+		if !bytes.Contains(value, []byte(nodeapi.KeyCA)) && !bytes.Contains(value, []byte(nodeapi.KeyTombstones)) {
 			return nil
 		}
 		var entry mvccpb.KeyValue
@@ -90,6 +95,10 @@ func (i *Info) read(tx *bolt.Tx) error {
 		}
 		if string(entry.Key) == nodeapi.KeyCA {
 			i.CA = string(entry.Value) // revisions come in order, and a deletion has no value
+		}
+		var signed plan.Signed[plan.Tombstone]
+		if name, ok := strings.CutPrefix(string(entry.Key), nodeapi.KeyTombstones); ok && json.Unmarshal(entry.Value, &signed) == nil {
+			i.Tombstones[name] = signed
 		}
 		return nil
 	})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -42,7 +43,26 @@ func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved
 		return Saved{}, fmt.Errorf("cannot write beside %s: %w", path, err)
 	}
 	defer partial.Discard()
+	saved, err := take(ctx, f, partial)
+	if err != nil {
+		return Saved{}, err
+	}
+	saved.Path = path
+	return saved, publish(partial, path, replace)
+}
 
+// Peek says what a snapshot would hold now. It needs room for one in a folder, and leaves nothing there.
+func Peek(ctx context.Context, f *fleet.Fleet, dir string) (Info, error) {
+	partial, err := durable.Stage(filepath.Join(dir, "peek.db"), 0o600)
+	if err != nil {
+		return Info{}, fmt.Errorf("cannot write in %s: %w", dir, err)
+	}
+	defer partial.Discard()
+	saved, err := take(ctx, f, partial)
+	return saved.Info, err
+}
+
+func take(ctx context.Context, f *fleet.Fleet, partial *durable.Pending) (Saved, error) {
 	answers := f.Survey(ctx, f.With(pki.Etcd))
 	voters := answers.Voters()
 	if len(voters) == 0 {
@@ -56,7 +76,7 @@ func Save(ctx context.Context, f *fleet.Fleet, path string, replace bool) (Saved
 	for _, voter := range voters {
 		info, err := download(ctx, f, voter.Node, partial)
 		if err == nil {
-			return Saved{Format: Format, Path: path, Node: voter.Node.Name, Info: info}, publish(partial, path, replace)
+			return Saved{Format: Format, Node: voter.Node.Name, Info: info}, nil
 		}
 		failures = append(failures, fmt.Errorf("taking a snapshot on %w", fleet.Explain(voter.Node, err)))
 		if _, local := errors.AsType[*fs.PathError](err); local || ctx.Err() != nil {
@@ -105,4 +125,15 @@ func publish(partial *durable.Pending, path string, replace bool) error {
 		return partial.Commit()
 	}
 	return partial.CommitNew()
+}
+
+// Keep saves a snapshot in a folder that git ignores, before a step that may call for one.
+func Keep(ctx context.Context, f *fleet.Fleet, dir string) (Saved, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return Saved{}, err
+	}
+	if err := durable.WriteNew(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644); err != nil && !errors.Is(err, fs.ErrExist) {
+		return Saved{}, err
+	}
+	return Save(ctx, f, filepath.Join(dir, Name(f.Name(), time.Now())), true)
 }

@@ -25,7 +25,7 @@ func write(t *testing.T, content []byte) string {
 func TestInspect(t *testing.T) {
 	good := fleettest.Snapshot(t, "sha256:ours", 42)
 	info, err := Inspect(write(t, good))
-	if want := (Info{Size: int64(len(good)), Revision: 42, CA: "sha256:ours"}); err != nil || info != want {
+	if want := (Info{Size: int64(len(good)), Revision: 42, CA: "sha256:ours"}); err != nil || info.Size != want.Size || info.Revision != want.Revision || info.CA != want.CA {
 		t.Fatalf("got %+v, %v; want %+v", info, err, want)
 	}
 

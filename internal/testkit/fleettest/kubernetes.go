@@ -10,14 +10,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // Kubernetes is as much of an API server as a drain needs, with at most one Node.
 type Kubernetes struct {
-	Node *corev1.Node
-	Pods []corev1.Pod
+	Node       *corev1.Node
+	Pods       []corev1.Pod
+	Namespaces []corev1.Namespace
+	Volumes    []corev1.PersistentVolume
 	// Budgets maps a pod's name to the disruption budget that forbids its eviction.
 	Budgets map[string]string
 	// Stuck leaves evicted pods stopped but not deleted.
@@ -31,7 +31,7 @@ type Kubernetes struct {
 // AddNode registers a Node whose Ready condition has some status.
 func (k *Kubernetes) AddNode(name string, ready corev1.ConditionStatus) {
 	k.Node = &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{}, Labels: map[string]string{corev1.LabelHostname: name}},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}},
 	}
 }
@@ -46,12 +46,29 @@ func (k *Kubernetes) AddPod(name, controller string) *corev1.Pod {
 	return &k.Pods[len(k.Pods)-1]
 }
 
+// AddVolume adds a local volume, which a claim of its name has.
+func (k *Kubernetes) AddVolume(name, node, path string) *corev1.PersistentVolume {
+	onNode := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
+	k.Volumes = append(k.Volumes, corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeSpec{
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path}},
+		ClaimRef:               &corev1.ObjectReference{Namespace: "shop", Name: name},
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{onNode}}},
+		}},
+	}})
+	return &k.Volumes[len(k.Volumes)-1]
+}
+
 func (k *Kubernetes) record(call string) { k.cluster.Calls = append(k.cluster.Calls, call) }
 
 func (k *Kubernetes) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/namespaces/default", func(w http.ResponseWriter, _ *http.Request) { reply(w, corev1.Namespace{}) })
 	mux.HandleFunc("GET /api/v1/pods", func(w http.ResponseWriter, _ *http.Request) { reply(w, corev1.PodList{Items: k.Pods}) })
+	mux.HandleFunc("GET /api/v1/persistentvolumes", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, corev1.PersistentVolumeList{Items: k.Volumes})
+	})
+	mux.HandleFunc("GET /api/v1/namespaces", func(w http.ResponseWriter, _ *http.Request) { reply(w, corev1.NamespaceList{Items: k.Namespaces}) })
 	mux.HandleFunc("/api/v1/nodes/{name}", k.node)
 	mux.HandleFunc("POST /api/v1/namespaces/shop/pods/{name}/eviction", k.evict)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -59,7 +76,7 @@ func (k *Kubernetes) routes() http.Handler {
 		switch {
 		case k.Down:
 			fail(w, apierrors.NewServiceUnavailable("etcd is not there"))
-		case !slices.Contains(r.TLS.PeerCertificates[0].Subject.Organization, plan.AdminGroup):
+		case !slices.Contains(r.TLS.PeerCertificates[0].Subject.Organization, "system:masters"):
 			fail(w, apierrors.NewUnauthorized("not an administrator"))
 		default:
 			mux.ServeHTTP(w, r)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -41,7 +42,8 @@ func TestLockFile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		whole(t, Read(t, dir, "operator", workspace.LockName), json.RawMessage(again))
+		before := regexp.MustCompile(`"format": \d+,`).ReplaceAll(Read(t, dir, "operator", workspace.LockName), nil) // it may rise
+		whole(t, before, json.RawMessage(again))
 	})
 }
 

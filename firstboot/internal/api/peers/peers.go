@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -51,6 +52,16 @@ func (p *Clients) Heed(err error) error {
 		return errors.Join(err, p.Tombstones.Add(refusal.Tombstone))
 	}
 	return err
+}
+
+// AskCommitted asks for a committed plan from one of this node's addresses, whichever the kernel would
+// pick: a plan goes only to the address that it names.
+func (p *Clients) AskCommitted(ctx context.Context, from, to netip.Addr, query nodeapi.CommittedQuery) (nodeapi.Committed, error) {
+	bound := dialer
+	bound.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0))
+	client := nodeapi.NewClient(p.Credentials, plan.Peer{Address: to}, bound.DialContext)
+	defer client.Close()
+	return client.CommittedPlan(ctx, query)
 }
 
 // AskEtcd asks the peers for their etcd states, all at once.

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // Plans is a node's own part in a rollout.
@@ -64,7 +67,27 @@ func (s *Server) committed(ctx context.Context, from caller, query nodeapi.Commi
 	case !from.operator && query.Owner != from.Name:
 		return nodeapi.Committed{}, nodeapi.Errorf(nodeapi.CodeForbidden, "a node may ask for its own plan only")
 	}
-	return s.Keeper.Committed(ctx, query.Owner)
+	answer, err := s.Keeper.Committed(ctx, query.Owner)
+	if err != nil || from.operator || answer.Sealed == nil {
+		return answer, err
+	}
+	// An identity can be copied, and today's plan may hold passwords that its config never had.
+	committed, err := plan.Open(s.Credentials.Trust, answer.Sealed)
+	switch {
+	case err != nil:
+		return nodeapi.Committed{}, err
+	case committed.Node.User() == from.User() && livesAt(committed.Node, from.address):
+	case query.Serial > committed.Ref.Serial || from.Generation > committed.Node.Generation:
+		answer.Sealed = nil
+	default:
+		return nodeapi.Committed{}, nodeapi.Errorf(nodeapi.CodeForbidden,
+			"the plan of %s is not for a machine at %s, which needs a config with a later plan than %d", from.Name, from.address, committed.Ref.Serial)
+	}
+	return answer, nil
+}
+
+func livesAt(node plan.Record, address netip.Addr) bool {
+	return slices.Contains(node.Addresses, address) || node.Pool != nil && node.Pool.Contains(address)
 }
 
 func (s *Server) artifact(w http.ResponseWriter, req *http.Request, from caller) error {

@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -52,6 +53,7 @@ type Server struct {
 type caller struct {
 	pki.Identity
 	operator bool
+	address  netip.Addr
 	// Clone is the name that a clone gives for itself. Its Identity is its pool's.
 	Clone string
 }
@@ -111,6 +113,7 @@ func (s *Server) Handler() http.Handler {
 				s.noteCaller(req, from)
 				err = r.handle(w, req, from)
 			}
+			record(r.route, req, from, err)
 			if err != nil {
 				fail(w, err)
 			}
@@ -138,7 +141,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) admit(req *http.Request, nodes access, servedBy pki.Role) (caller, error) {
 	cert := req.TLS.PeerCertificates[0]
 	id, isNode := pki.IdentityOf(cert)
-	from := caller{Identity: id, operator: cert.Subject.CommonName == pki.OperatorName, Clone: callingClone(req, id)}
+	remote, _ := netip.ParseAddrPort(req.RemoteAddr) // TCP gives one
+	from := caller{Identity: id, address: remote.Addr().Unmap(), operator: cert.Subject.CommonName == pki.OperatorName, Clone: callingClone(req, id)}
 	switch {
 	case !from.operator && (!isNode || !nodes(id)):
 		return from, nodeapi.Errorf(nodeapi.CodeForbidden, "%s may not call %s", cert.Subject.CommonName, req.URL.Path)

@@ -17,7 +17,7 @@ import (
 func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner string) (nodeapi.Committed, error) {
 	own, revision, err := s.entries(ctx, keyCommitted+owner)
 	answer := nodeapi.Committed{Current: true, Epoch: lineage.Epoch, Revision: revision}
-	if err != nil || len(own) == 0 {
+	if err != nil {
 		return answer, err
 	}
 	r, err := s.record(ctx, lineage.Cluster)
@@ -33,7 +33,9 @@ func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner st
 		return answer, err
 	}
 	answer.Seen, answer.Core = max(own[owner].Serial, published[owner].Serial), versionsOf(core)
-	answer.Sealed, err = s.blob(ctx, blobOf(own[owner].Ref))
+	if len(own) > 0 {
+		answer.Sealed, err = s.blob(ctx, blobOf(own[owner].Ref))
+	}
 	return answer, err
 }
 
@@ -43,10 +45,23 @@ type Copy struct {
 	Cluster string `json:"cluster"`
 	Epoch   int    `json:"epoch"`
 	// Revision is etcd's when the copy last changed.
-	Revision int64             `json:"revision"`
-	Entries  Entries           `json:"entries"`
-	Seen     map[string]int    `json:"seen"`
-	Sealed   map[string][]byte `json:"sealed"`
+	Revision int64          `json:"revision"`
+	Entries  Entries        `json:"entries"`
+	Seen     map[string]int `json:"seen"`
+	// Encrypted holds the plans as the blobs do, since the disk may outlive the node.
+	Encrypted map[string][]byte `json:"encrypted,omitempty"`
+	// Sealed is where format 1 has them, in the clear. Refresh empties it.
+	Sealed map[string][]byte `json:"sealed,omitempty"`
+}
+
+// planOf returns nil if the copy lacks an owner's plan, or the key does not open it.
+func (s *Store) planOf(c Copy, owner string) []byte {
+	aead, err := s.cipher()
+	if err != nil || c.Encrypted[owner] == nil {
+		return c.Sealed[owner]
+	}
+	sealed, _ := aead.Open(nil, nil, c.Encrypted[owner], []byte(owner))
+	return sealed
 }
 
 // Refresh brings the copy at a path up to date.
@@ -63,17 +78,23 @@ func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path strin
 	if err != nil {
 		return err
 	}
+	aead, err := s.cipher()
+	if err != nil {
+		return err
+	}
 	have, _ := durable.Load[Copy](path) // if unreadable, it is made anew
-	next := Copy{Cluster: lineage.Cluster, Epoch: lineage.Epoch, Revision: revision, Entries: core, Seen: map[string]int{}, Sealed: map[string][]byte{}}
+	next := Copy{Cluster: lineage.Cluster, Epoch: lineage.Epoch, Revision: revision, Entries: core, Seen: map[string]int{}, Encrypted: map[string][]byte{}}
 	for owner, e := range core {
 		next.Seen[owner] = max(e.Serial, published[owner].Serial)
-		if next.Sealed[owner] = have.Sealed[owner]; have.Entries[owner].Ref != e.Ref {
-			if next.Sealed[owner], err = s.blob(ctx, blobOf(e.Ref)); err != nil {
+		sealed := s.planOf(have, owner)
+		if sealed == nil || have.Entries[owner].Ref != e.Ref {
+			if sealed, err = s.blob(ctx, blobOf(e.Ref)); err != nil {
 				return err
 			}
 		}
+		next.Encrypted[owner] = aead.Seal(nil, nil, sealed, []byte(owner))
 	}
-	if have.Cluster == next.Cluster && reflect.DeepEqual(have.Entries, next.Entries) && maps.Equal(have.Seen, next.Seen) {
+	if have.Sealed == nil && have.Cluster == next.Cluster && reflect.DeepEqual(have.Entries, next.Entries) && maps.Equal(have.Seen, next.Seen) {
 		return nil
 	}
 	if err := durable.Save(path, next); err != nil {
@@ -99,13 +120,13 @@ func (s *Store) Changes(ctx context.Context) <-chan struct{} {
 }
 
 // FromCopy answers without quorum. The answer is empty if the copy lacks the owner or is another cluster's.
-func FromCopy(path string, lineage nodeapi.Lineage, owner string) nodeapi.Committed {
+func (s *Store) FromCopy(path string, lineage nodeapi.Lineage, owner string) nodeapi.Committed {
 	kept, _ := durable.Load[Copy](path) // if unreadable, it knows nothing
 	if kept.Cluster != lineage.Cluster {
 		return nodeapi.Committed{Epoch: lineage.Epoch}
 	}
 	return nodeapi.Committed{
-		SealedPlan: nodeapi.SealedPlan{Sealed: kept.Sealed[owner]}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
+		SealedPlan: nodeapi.SealedPlan{Sealed: s.planOf(kept, owner)}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
 		Epoch: kept.Epoch, Revision: kept.Revision,
 	}
 }

@@ -295,10 +295,10 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 	c.await("done 3 3 3 [cp-2@3]")
 
 	must.Do(c.store.Refresh(ctx, lineage, "copy"))
-	if kept := FromCopy("copy", lineage, "cp-2"); !bytes.Equal(kept.Sealed, c.seal("cp-2", 3, "good")) || kept.Seen != 3 || kept.Current {
+	if kept := c.store.FromCopy("copy", lineage, "cp-2"); !bytes.Equal(kept.Sealed, c.seal("cp-2", 3, "good")) || kept.Seen != 3 || kept.Current {
 		t.Errorf("without quorum a reimaged node is told %+v", kept)
 	}
-	if kept := FromCopy("copy", nodeapi.Lineage{Cluster: "another"}, "cp-2"); kept.Sealed != nil {
+	if kept := c.store.FromCopy("copy", nodeapi.Lineage{Cluster: "another"}, "cp-2"); kept.Sealed != nil {
 		t.Error("the copy counts for another cluster's data")
 	}
 

@@ -129,7 +129,7 @@ func (k *Keeper) Local(ctx context.Context, owner string) (answer nodeapi.Commit
 	}
 	notYet := &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: err.Error()}
 	if k.Holds == nil {
-		if answer = FromCopy(k.CopyPath, lineage, owner); answer.Sealed == nil {
+		if answer = k.Store.FromCopy(k.CopyPath, lineage, owner); answer.Sealed == nil {
 			return answer, false, notYet
 		}
 		return answer, false, nil
@@ -139,7 +139,7 @@ func (k *Keeper) Local(ctx context.Context, owner string) (answer nodeapi.Commit
 	case err != nil:
 		notYet.Message = err.Error()
 	case held.Holds == nodeapi.HoldsData:
-		return FromCopy(k.CopyPath, held.Lineage, owner), false, nil
+		return k.Store.FromCopy(k.CopyPath, held.Lineage, owner), false, nil
 	case held.Decision != nil:
 		return nodeapi.Committed{}, true, nil
 	}

@@ -1,7 +1,10 @@
 package rollout
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/pem"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -29,6 +32,16 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 			t.Errorf("the removed nodes are %v", removed)
 		}
 		kept := must.Get(durable.Load[Copy](filepath.Join(dir, "disks", "cp-1", plan.EtcdDir, "committed-plans.json")))
+		lineage, path := nodeapi.Lineage{Cluster: kept.Cluster}, filepath.Join(t.TempDir(), "copy")
+		must.Do(durable.Save(path, kept))
+		before := plans.FromCopy(path, lineage, "cp-1").Sealed
+		must.Do(plans.Refresh(t.Context(), lineage, path))
+		if after := plans.FromCopy(path, lineage, "cp-1").Sealed; before == nil || !bytes.Equal(before, after) {
+			t.Error("the copy has lost the plan of cp-1")
+		}
+		if bytes.Contains(must.Get(os.ReadFile(path)), base64.StdEncoding.AppendEncode(nil, before[:300])) {
+			t.Error("the copy holds a plan in the clear")
+		}
 		for _, name := range []string{"cp-1", "w-1"} {
 			if entry, _, err := records.Entry(t.Context(), name); err != nil || entry.Record.Name != name {
 				t.Errorf("the record of %s is %+v: %v", name, entry.Record, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -58,6 +59,7 @@ func (n *Node) ask(ctx context.Context) (replies []Reply) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	owner := n.Store.owner()
+	query := nodeapi.CommittedQuery{Owner: owner, Serial: n.Store.Embedded.Ref.Serial}
 	if n.Local != nil {
 		answer, founding, err := n.Local(ctx, owner)
 		replies = append(replies, Reply{n.Self, answer, err})
@@ -69,7 +71,7 @@ func (n *Node) ask(ctx context.Context) (replies []Reply) {
 		incoming := make(chan Reply, len(peers))
 		for _, peer := range peers {
 			go func() {
-				answer, err := n.Peers.Client(plan.Peer{Address: peer.Address}).CommittedPlan(ctx, owner)
+				answer, err := n.Peers.AskCommitted(ctx, n.Self.Address, peer.Address, query)
 				incoming <- Reply{peer, answer, n.Peers.Heed(err)}
 			}()
 		}
@@ -91,14 +93,15 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 	}
 	chosen, why := n.Running, ""
 	if answer.Current || answer.Sealed != nil {
-		var committed *plan.Opened
-		if answer.Sealed != nil {
-			var err error
-			if committed, err = n.Store.Verify(answer.Sealed); err != nil {
-				return steps.Wait("a genuine plan from the cluster", err, "")
-			}
+		committed, err := n.committedIn(answer)
+		if err != nil {
+			return err
 		}
-		chosen, why = Choose(n.Store.Embedded, committed, answer)
+		keys, _ := os.ReadFile(plan.EncryptionConfigPath) // only control planes have it
+		if chosen, why, err = Choose(n.Store.Embedded, committed, answer, keys); err != nil {
+			n.heard.Store(false)
+			return n.needsConfig(err, answer)
+		}
 	}
 	if !answer.Current {
 		why = ""
@@ -110,10 +113,31 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 		if err := n.Store.save(State{Good: chosen.Ref, Why: why}); err != nil {
 			return err
 		}
+		n.fits.Store(true)
 		n.decided.Store(true)
 	}
 	n.heard.Store(true)
 	return nil
+}
+
+// committedIn returns nil if the answer holds no plan.
+func (n *Node) committedIn(answer nodeapi.Committed) (*plan.Opened, error) {
+	if answer.Sealed == nil {
+		return nil, nil
+	}
+	committed, err := n.Store.Verify(answer.Sealed)
+	if err != nil {
+		return nil, steps.Wait("a genuine plan from the cluster", err, "")
+	}
+	return committed, nil
+}
+
+func (n *Node) needsConfig(cause error, answer nodeapi.Committed) error {
+	config := "the config that `rekindle generate` makes from the cluster file as it was last applied"
+	if answer.Seen > 0 {
+		config += fmt.Sprintf(", which holds plan %d or a later one", answer.Seen)
+	}
+	return steps.Wait("a config that fits the cluster", cause, "reimage it from "+config)
 }
 
 func (n *Node) adopt(ctx context.Context, chosen *plan.Opened, why string) error {

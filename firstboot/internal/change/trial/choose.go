@@ -3,6 +3,8 @@ package trial
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -10,47 +12,83 @@ import (
 )
 
 // Choose returns the plan that a blank node runs, and why. committed is nil if the cluster has none.
-// The reason is empty if only the firstboot that the committed plan names can decide.
-func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed) (*plan.Opened, string) {
+// The reason is empty if only the firstboot that the committed plan names can decide. The error says
+// why neither plan will do. keys is the node's own encryption config.
+func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []byte) (*plan.Opened, string, error) {
+	fitting := func(p *plan.Opened, why string, check func(map[string]plan.Versions, plan.Versions) error) (*plan.Opened, string, error) {
+		if err := check(cluster.Core, p.Plan.Versions()); err != nil {
+			return nil, "", fmt.Errorf("plan %d is outside the version skew: %w", p.Ref.Serial, err)
+		}
+		return p, why, nil
+	}
 	switch {
 	case committed == nil:
-		return embedded, "the cluster had no plan for it"
+		return fitting(embedded, "the cluster had no plan for it", checkSkew)
 	case committed.Ref == embedded.Ref:
-		return embedded, "its config holds the plan that the cluster has committed"
+		return fitting(embedded, "its config holds the plan that the cluster has committed", checkNotBehind)
 	case committed.Node.User() != embedded.Node.User():
-		return embedded, "the cluster's plan is for another identity of its name"
+		return fitting(embedded, "the cluster's plan is for another identity of its name", checkSkew)
 	case committed.Plan == nil:
-		return committed, ""
+		return committed, "", nil
 	}
 	change := plan.Compare(committed.Plan, embedded.Plan, false)
-	instead := fmt.Sprintf("the cluster has committed it, and plan %d in its config ", embedded.Ref.Serial)
-	skew := checkSkew(cluster.Core, embedded.Plan.Versions())
+	skew, stored := checkSkew(cluster.Core, embedded.Plan.Versions()), plan.CheckStored(committed.Plan, embedded.Plan, keys)
+	var flaw string
 	switch {
-	case change.Reimage != nil:
-		why := "its config differs from the cluster's plan in what only a reimage can change: " + strings.Join(change.Reimage, ", ")
-		if skew != nil || change.Impossible != nil {
-			why += "; but its releases or ranges do not fit the cluster, so reimage it from a config that was generated with the cluster's"
-		}
-		return embedded, why
 	case embedded.Ref.Serial < committed.Ref.Serial:
-		return committed, instead + "is older"
+		flaw = "is older"
 	case embedded.Ref.Serial == committed.Ref.Serial:
-		return committed, instead + "is from a lock file that has diverged"
-	case embedded.Ref.Serial <= cluster.Seen:
-		return committed, instead + "has not passed a rollout"
+		flaw = "is from a lock file that has diverged"
+	case embedded.Ref.Serial <= cluster.Seen && change.Reimage == nil:
+		flaw = "has not passed a rollout"
 	case change.Impossible != nil:
-		return committed, instead + "differs in what nothing can change: " + strings.Join(change.Impossible, ", ")
+		flaw = "differs in what nothing can change: " + strings.Join(change.Impossible, ", ")
 	case skew != nil:
-		return committed, instead + "is outside the version skew: " + skew.Error()
+		flaw = "is outside the version skew: " + skew.Error()
+	case stored != nil:
+		flaw = "is unsafe: " + stored.Error()
+	case change.Reimage != nil:
+		return embedded, "its config differs from the cluster's plan in what only a reimage can change: " + strings.Join(change.Reimage, ", "), nil
+	default:
+		return embedded, "its config is newer than any plan that the cluster has seen", nil
 	}
-	return embedded, "its config is newer than any plan that the cluster has seen"
+	flaw = fmt.Sprintf("plan %d in its config %s", embedded.Ref.Serial, flaw)
+	if change.Reimage != nil {
+		return nil, "", fmt.Errorf("the cluster has committed plan %d, which differs in what only a reimage can change (%s), and %s",
+			committed.Ref.Serial, strings.Join(change.Reimage, ", "), flaw)
+	}
+	return fitting(committed, "the cluster has committed it, and "+flaw, checkNotBehind)
 }
 
 // kubeletLag is how many minor releases a kubelet may be behind an API server.
 const kubeletLag = 3
 
-// checkSkew returns an error unless a node can join the control-plane and etcd nodes as they are.
-func checkSkew(core map[string]plan.Versions, node plan.Versions) error {
+// checkNotBehind returns an error if the cluster has been upgraded further than a node can bear. A node
+// that is less far behind catches up by a trial.
+func checkNotBehind(core map[string]plan.Versions, node plan.Versions) error {
+	for _, name := range slices.Sorted(maps.Keys(core)) {
+		for _, pair := range []struct {
+			program      string
+			ours, theirs plan.Version
+			lag          int
+		}{
+			{"an API server", node.APIServer, core[name].APIServer, 1},
+			{"a kubelet", node.Kubelet, core[name].APIServer, kubeletLag},
+			{"an etcd", node.Etcd, core[name].Etcd, 1},
+		} {
+			if !pair.ours.IsZero() && pair.theirs.Minor-pair.ours.Minor > pair.lag {
+				return fmt.Errorf("%s of %s is too far behind the %s of %s", pair.program, pair.ours, pair.theirs, name)
+			}
+		}
+	}
+	return nil
+}
+
+// checkSkew returns an error unless a node can join the control-plane and etcd nodes as they are. Those
+// that were left too far behind run nothing, and do not count.
+func checkSkew(all map[string]plan.Versions, node plan.Versions) error {
+	core := maps.Clone(all)
+	maps.DeleteFunc(core, func(_ string, v plan.Versions) bool { return checkNotBehind(all, v) != nil })
 	if !node.APIServer.IsZero() {
 		return plan.CheckSkew(core, node)
 	}

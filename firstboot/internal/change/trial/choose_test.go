@@ -2,6 +2,7 @@ package trial
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -59,7 +60,6 @@ func TestWhichPlanABlankNodeRuns(t *testing.T) {
 		"one ahead of the API servers":   {choosePlan(7, 35), current, false, "outside the version skew"},
 		"one with other pod ranges":      {choosePlan(7, 34, renumbered), current, false, "nothing can change: network.pods"},
 		"a change that needed a reimage": {choosePlan(6, 34, moved), current, true, "only a reimage can change: address"},
-		"that, with too new a release":   {choosePlan(6, 35, moved), current, true, "do not fit the cluster"},
 		"the name's next identity":       {choosePlan(6, 34, reborn), current, true, "another identity"},
 		"a plan of a later format":       {choosePlan(1, 33), tooNew, false, ""},
 	} {
@@ -67,14 +67,36 @@ func TestWhichPlanABlankNodeRuns(t *testing.T) {
 		if row.runsEmbedded {
 			want = row.embedded
 		}
-		if got, why := Choose(row.embedded, row.committed, cluster); got != want || !strings.Contains(why, row.why) || (why == "") != (row.why == "") {
-			t.Errorf("%s: it runs plan %d because %q; want plan %d and %q", name, got.Ref.Serial, why, want.Ref.Serial, row.why)
+		got, why, err := Choose(row.embedded, row.committed, cluster, nil)
+		if got != want || !strings.Contains(why, row.why) || (why == "") != (row.why == "") {
+			t.Errorf("%s: it runs %+v because %q, %v; want plan %d and %q", name, got, why, err, want.Ref.Serial, row.why)
+		}
+	}
+
+	keyed := func(p *plan.Plan) { p.Machine.SSHKeys = []string{"retired"} }
+	issuing := func(issuer string) func(*plan.Plan) {
+		return func(p *plan.Plan) {
+			p.Units, p.APIServer.Issuers = []plan.Unit{{Name: plan.APIServerUnit}}, []string{issuer}
+		}
+	}
+	for want, row := range map[string]struct{ embedded, committed *plan.Opened }{
+		"(sshKeys), and plan 1 in its config is older":     {choosePlan(1, 33, keyed), current},
+		"plan 5 in its config is from a lock file":         {choosePlan(5, 34, keyed), current},
+		"plan 6 in its config is outside the version skew": {choosePlan(6, 35, moved), current},
+		"plan 7 in its config differs in what nothing can": {choosePlan(7, 34, moved, renumbered), current},
+		"plan 7 in its config is unsafe: pods hold tokens": {choosePlan(7, 34, keyed, issuing("b")), choosePlan(5, 34, issuing("a"))},
+		"a kubelet of 1.30.0 does not fit":                 {choosePlan(1, 30), nil},
+		"plan 6 is outside the version skew":               {choosePlan(6, 30, reborn), current},
+		"a kubelet of 1.30.0 is too far behind the 1.34.0": {choosePlan(1, 29), choosePlan(2, 30)},
+	} {
+		if got, _, err := Choose(row.embedded, row.committed, cluster, nil); got != nil || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("it runs %+v, %v; want it to wait with %q", got, err, want)
 		}
 	}
 }
 
 func TestWhichReleasesMayJoin(t *testing.T) {
-	core := map[string]plan.Versions{"cp-1": chooseVersions(36, 36, 0), "etcd-1": chooseVersions(0, 36, 6)}
+	core := map[string]plan.Versions{"cp-1": chooseVersions(36, 36, 0), "etcd-1": chooseVersions(0, 36, 6), "off": chooseVersions(34, 34, 0)}
 	for name, row := range map[string]struct {
 		node plan.Versions
 		fits bool

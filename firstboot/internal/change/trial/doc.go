@@ -5,10 +5,11 @@
 // point is harmless. It is one of these:
 //
 //	blank        Why is empty. The node has just been imaged, and asks the control-plane and etcd nodes
-//	             for its committed plan. Choose picks that or the plan in its config. Until then it
-//	             starts no part of Kubernetes.
+//	             for its committed plan. Choose picks that, the plan in its config, or neither.
+//	             Until it has one it starts no part of Kubernetes.
 //	settled      Good is the plan that it runs. It may be offered a newer one, and downloads what that
-//	             needs. An offer is not stored: the conductor repeats it.
+//	             needs. An offer is not stored: the conductor repeats it. If the cluster was upgraded
+//	             twice while it was off, MayJoin has it take its committed plan without a trial.
 //	trying       Trial is set, since the conductor has given it its turn. firstboot starts anew with
 //	             the new plan and puts it in place.
 //	going back   Trial.Failure is set. The good plan is put in place again, and the node is then

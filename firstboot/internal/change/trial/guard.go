@@ -37,12 +37,12 @@ func (g *Guard) Run(ctx context.Context) error {
 		err = g.watch(ctx, &state)
 	}
 	if err == nil && state.Trial != nil {
-		err = g.goBack(ctx, &state)
+		err = g.Store.withRoom(func() error { return g.goBack(ctx, state) })
 	}
 	if err != nil {
 		return err
 	}
-	if err := g.System.Control(ctx, "start", plan.FirstbootUnit); err != nil {
+	if err := errors.Join(g.Store.release(), g.System.Control(ctx, "start", plan.FirstbootUnit)); err != nil {
 		return err
 	}
 	good, err := g.Store.Plan(state.Good)
@@ -65,7 +65,7 @@ func (g *Guard) watch(ctx context.Context, state *State) error {
 	rebooted := !slices.Contains(t.Boots, boot)
 	if rebooted {
 		t.Boots = append(t.Boots, boot)
-		if err := g.Store.save(*state); err != nil {
+		if err := g.save(*state); err != nil {
 			return err
 		}
 	}
@@ -85,7 +85,7 @@ func (g *Guard) watch(ctx context.Context, state *State) error {
 		}
 		if t.LastMember && !t.Irreversible && s.placed && s.status != nil && s.status.Etcd != nil && s.status.Etcd.Running {
 			t.Irreversible = true
-			if err := g.Store.save(*state); err != nil {
+			if err := g.save(*state); err != nil {
 				return err
 			}
 		}
@@ -98,14 +98,21 @@ func (g *Guard) watch(ctx context.Context, state *State) error {
 	if passed {
 		slog.Info("keeping the new plan", "serial", t.Plan.Serial)
 		*state = State{Good: t.Plan, Why: fmt.Sprintf("it passed its trial in rollout %d", t.Rollout)}
-		return g.Store.save(*state)
+		return g.save(*state)
+	}
+	if full := g.Store.fullDisk(); full != nil {
+		failure.Error = full.Error() + "; " + failure.Error
 	}
 	failure.Node = g.Node
 	slog.Error("the new plan has failed", "serial", t.Plan.Serial, "unit", failure.Unit, "error", failure.Error, "goingBack", !failure.Kept)
 	if t.Failure = failure; failure.Kept {
 		*state = State{Good: t.Plan, Why: "it failed its trial after etcd had converted its data, so there was no going back", Failure: *failure}
 	}
-	return g.Store.save(*state)
+	return g.save(*state)
+}
+
+func (g *Guard) save(state State) error {
+	return g.Store.withRoom(func() error { return g.Store.save(state) })
 }
 
 func (g *Guard) launch(ctx context.Context, t *Trial, rebooted bool) error {
@@ -159,7 +166,7 @@ func (g *Guard) look(ctx context.Context, state *State) (s sight, crashed bool) 
 	return s, crashed
 }
 
-func (g *Guard) goBack(ctx context.Context, state *State) error {
+func (g *Guard) goBack(ctx context.Context, state State) error {
 	good, err := g.Store.Plan(state.Good)
 	if err != nil {
 		return err
@@ -185,7 +192,7 @@ func (g *Guard) goBack(ctx context.Context, state *State) error {
 	}
 	state.Failure, state.Trial = *state.Trial.Failure, nil
 	slog.Info("went back", "serial", good.Ref.Serial)
-	return g.Store.save(*state)
+	return g.Store.save(state)
 }
 
 // resume starts what ran before the trial and needs no certificate of firstboot's. The steps would

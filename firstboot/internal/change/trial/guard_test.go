@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,6 +69,8 @@ type box struct {
 	// cutAt, if positive, counts the changes to the machine down to a power cut.
 	cutAt int
 	cut   func()
+	// full says whether a file finds no room.
+	full func(content string) bool
 }
 
 var boxRoot = sync.OnceValue(func() *pki.Root { return must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root()) })
@@ -231,6 +234,9 @@ func (b *box) WriteFiles(_ context.Context, p *plan.Plan) ([]string, error) {
 		if err := b.change("write", file.Path); err != nil {
 			return nil, err
 		}
+		if b.full != nil && b.full(string(file.Content)) {
+			return nil, syscall.ENOSPC
+		}
 		b.files[file.Path] = string(file.Content)
 	}
 	return nil, nil
@@ -273,7 +279,7 @@ func (b *box) DismissGuard(context.Context, string) error { b.guarded = false; r
 // join has the cluster answer the blank node.
 func (b *box) join(answer nodeapi.Committed) error {
 	b.node.Local = func(context.Context, string) (nodeapi.Committed, bool, error) { return answer, false, nil }
-	err := b.node.Decide(b.t.Context())
+	err := b.node.MayJoin(b.t.Context())
 	if b.due {
 		b.start()
 	}
@@ -454,6 +460,48 @@ func TestAReimagedNodeTakesTheCommittedPlanAndItsFirstboot(t *testing.T) {
 		committed.Current = true
 		if err := b.join(committed); err != nil || !strings.Contains(b.node.Status().Why, "plan 1 in its config is older") {
 			t.Errorf("got %v and %+v", err, b.node.Status())
+		}
+	})
+}
+
+func TestGoingBackDrawsOnItsReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := joined(t)
+		before := b.picture()
+		b.begin(firstDay.next(func(d *draft) { d.config = "crash" }), nodeapi.Try{})
+		// The disk is full, and something else takes the first two pieces.
+		b.full = func(content string) bool { return content == "fine" && isFile(piece(b.store.Dir, 2)) }
+		b.guard()
+		if got := b.node.Status(); got.Failure.Unit != plan.KubeletUnit || b.picture() != before {
+			t.Errorf("it has %s and %+v", b.picture(), got)
+		}
+		if left := must.Get(filepath.Glob(b.store.Dir + "/.reserve*")); len(left) > 0 {
+			t.Errorf("%q is left", left)
+		}
+	})
+}
+
+func TestANodeThatWasOffForTooManyUpgradesDoesNotJoinAsItIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := joined(t)
+		cluster := func(minor int, committed []byte) nodeapi.Committed {
+			core := map[string]plan.Versions{"cp-1": chooseVersions(minor, minor, 6)}
+			return nodeapi.Committed{Current: true, Seen: 5, Core: core, SealedPlan: nodeapi.SealedPlan{Sealed: committed}}
+		}
+		upgraded := b.seal(firstDay.next(func(d *draft) { d.kubelet = "1.37.0" }))
+		for name, answer := range map[string]nodeapi.Committed{"no quorum": {}, "a cluster within the skew": cluster(36, upgraded)} {
+			if b.start(); b.join(answer) != nil || b.program("kubelet") != "1.33.0" {
+				t.Errorf("with %s it waits, or has %s", name, b.picture())
+			}
+		}
+		b.start()
+		for _, answer := range []nodeapi.Committed{cluster(37, b.store.Embedded.Sealed), {}} {
+			if err := b.join(answer); !strings.Contains(fmt.Sprint(err), "holds plan 5 or a later one") {
+				t.Errorf("got %v", err)
+			}
+		}
+		if b.join(cluster(37, upgraded)) == nil || b.program("kubelet") != "1.37.0" || b.join(cluster(37, upgraded)) != nil {
+			t.Errorf("it has %s", b.picture())
 		}
 	})
 }

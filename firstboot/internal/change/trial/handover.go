@@ -2,8 +2,11 @@ package trial
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -43,11 +46,28 @@ func (s *Store) handOver(ctx context.Context, to *plan.Opened) (changed bool, er
 	return true, s.install(ctx, to)
 }
 
-func (s *Store) install(ctx context.Context, of *plan.Opened) error {
-	if err := copyChecked(s.cached(of), s.program(), 0o755, of.Envelope.Firstboot); err != nil {
+// install takes the guard's own program if that is the one, since a link needs no free space.
+func (s *Store) install(ctx context.Context, of *plan.Opened) (err error) {
+	if good := guardProgram(s.program()); hasDigest(good, of.Envelope.Firstboot) {
+		err = durable.Link(good, s.program())
+	} else {
+		err = copyChecked(s.cached(of), s.program(), 0o755, of.Envelope.Firstboot)
+	}
+	if err != nil {
 		return err
 	}
 	return host.Relabel(ctx, s.program())
+}
+
+func hasDigest(path, digest string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return err == nil && hex.EncodeToString(sum.Sum(nil)) == digest
 }
 
 func copyChecked(from, to string, mode os.FileMode, digest string) error {

@@ -39,8 +39,12 @@ type Node struct {
 	// heard is true once any node has confirmed that Running is the right plan, which is enough to start
 	// etcd. decided is true once a node with quorum has.
 	heard, decided atomic.Bool
+	// fits is true once Running is known not to be too far behind the cluster.
+	fits atomic.Bool
 	// mu is held while the state changes.
-	mu      sync.Mutex
+	mu sync.Mutex
+	// behind is what MayJoin last found against Running.
+	behind  error
 	offer   atomic.Pointer[offer]
 	offered live.Signal
 }
@@ -68,6 +72,7 @@ func (o *offer) ready() error {
 func (n *Node) Load() (State, error) {
 	state, err := n.Store.State()
 	n.decided.Store(state.Why != "")
+	n.fits.Store(state.Trial != nil)
 	return state, err
 }
 
@@ -261,11 +266,15 @@ func (n *Node) Try(ctx context.Context, order nodeapi.Try) error {
 		return err
 	}
 	// All that going back needs is on disk before the trial is.
-	if err := errors.Join(n.Store.Shelf.Keep(ctx, n.Running.Plan), n.Store.keep(o.Opened), n.System.PostGuard(ctx, n.Store.program())); err != nil {
-		return err
+	err = errors.Join(n.Store.Shelf.Keep(ctx, n.Running.Plan), n.Store.keep(o.Opened), n.Store.reserve(n.Running))
+	if err == nil {
+		err = n.System.PostGuard(ctx, n.Store.program())
 	}
-	if err := n.Store.save(state); err != nil {
-		return err
+	if err == nil {
+		err = n.Store.save(state)
+	}
+	if err != nil {
+		return errors.Join(n.Store.fullDisk(), err, n.Store.release())
 	}
 	slog.Info("trying a new plan", "serial", order.Plan.Serial, "restarts", o.change.Restart)
 	if err := n.System.Control(ctx, "start", plan.TrialUnit); err != nil {

@@ -56,6 +56,12 @@ func (w *world) Local(ctx context.Context) membership.Local {
 	case unit.Crashed && !local.Running:
 		failure := w.Units.Failure(ctx, plan.EtcdUnit)
 		local.Error, local.CannotOpen = failure.String(), unit.Restarts >= 2 && isDamage(failure.Latest)
+		if strings.Contains(failure.Latest, inconsistent) {
+			doubt := w.witnesses.doubt(ctx, w.othersAgree)
+			if local.CannotOpen = unit.Restarts >= 2 && doubt == nil; doubt != nil {
+				local.Error += "; " + doubt.Error()
+			}
+		}
 		if local.CannotOpen && w.setAsideSince(time.Now().Add(-24*time.Hour)) >= maxAsidesADay {
 			local.CannotOpen = false
 			local.Error += "; its data was moved aside several times today, so suspect the disk"

@@ -17,11 +17,11 @@ func (m *Member) Safeguard(ctx context.Context) (nodeapi.Safeguard, error) {
 	if err != nil {
 		return nodeapi.Safeguard{}, err
 	}
-	dir := filepath.Join(plan.EtcdDir, "snapshots")
+	dir := plan.SnapshotsOnEtcdDisk
 	if schedule := m.world.Plan.Snapshots; schedule != nil {
 		dir = schedule.Dir
 	}
-	folder := snapshotFolder{schedule: plan.Snapshots{Dir: filepath.Join(dir, "before-upgrade"), Keep: keepSafeguards}, cluster: state.Cluster, space: diskSpace}
+	folder := m.folder(plan.Snapshots{Dir: filepath.Join(dir, "before-upgrade"), Keep: keepSafeguards}, state.Cluster)
 	m.safeguarding.Lock()
 	defer m.safeguarding.Unlock()
 	path, err := m.takeSnapshot(ctx, folder)

@@ -50,7 +50,7 @@ func (m *Member) TakeSnapshots(ctx context.Context, schedule plan.Snapshots) {
 		if !state.Quorum {
 			continue
 		}
-		folder := snapshotFolder{schedule: schedule, cluster: state.Cluster, space: diskSpace}
+		folder := m.folder(schedule, state.Cluster)
 		if cluster != state.Cluster {
 			cluster, due = state.Cluster, folder.due(time.Now())
 		}
@@ -96,6 +96,17 @@ type snapshotFolder struct {
 	schedule plan.Snapshots
 	cluster  string
 	space    func(dir string) (free, total uint64, err error)
+	// eviction is zero on a disk that the kubelet does not watch.
+	eviction plan.Threshold
+}
+
+func (m *Member) folder(schedule plan.Snapshots, cluster string) snapshotFolder {
+	folder := snapshotFolder{schedule: schedule, cluster: cluster, space: diskSpace}
+	p := m.world.Plan
+	if p.Machine.EtcdDisk == nil || !strings.HasPrefix(schedule.Dir+"/", plan.EtcdDir+"/") {
+		folder.eviction = p.Host.Eviction
+	}
+	return folder
 }
 
 func (f snapshotFolder) suffix() string { return "-" + f.cluster[:min(8, len(f.cluster))] + ".db" }
@@ -130,8 +141,8 @@ func (f snapshotFolder) due(now time.Time) time.Time {
 	return now.Add(min(f.schedule.Every, firstSnapshotAfter))
 }
 
-// makeRoom leaves a reserve, and room for the database to double. It gives up old snapshots for
-// that, but never the newest.
+// makeRoom leaves a reserve that keeps clear of eviction, and room for the database to double. It gives
+// up old snapshots for that, but never the newest.
 func (f snapshotFolder) makeRoom(size uint64) error {
 	if err := os.MkdirAll(f.schedule.Dir, 0o700); err != nil {
 		return err
@@ -146,7 +157,7 @@ func (f snapshotFolder) makeRoom(size uint64) error {
 	if err != nil {
 		return err
 	}
-	need, names := min(total*15/100, maxReserve)+2*size, f.list()
+	need, names := max(min(total*15/100, maxReserve), f.eviction.Of(total)+min(total/50, maxReserve))+2*size, f.list()
 	giveUp := 0
 	for have := free; have < need; giveUp++ {
 		if giveUp >= len(names)-1 {

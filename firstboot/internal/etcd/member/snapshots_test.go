@@ -90,3 +90,16 @@ func TestANewSnapshotOutlastsOnesFromAClockThatWasAhead(t *testing.T) {
 		t.Errorf("the folder has %s", got)
 	}
 }
+
+func TestSnapshotsStayClearOfEviction(t *testing.T) {
+	const disk = 1000 << 30
+	for free, fits := range map[uint64]bool{disk * 15 / 100: false, disk * 16 / 100: true} {
+		folder := snapshotFolder{
+			schedule: plan.Snapshots{Dir: t.TempDir()}, cluster: "bbbbbbbb", eviction: plan.Threshold{Percent: 15},
+			space: func(string) (uint64, uint64, error) { return free, disk, nil },
+		}
+		if err := folder.makeRoom(1 << 30); (err == nil) != fits {
+			t.Errorf("with %d GiB free: %v", free>>30, err)
+		}
+	}
+}

@@ -38,6 +38,7 @@ type world struct {
 	serving atomic.Bool
 	// restarted is the last learner that Promote has restarted.
 	restarted atomic.Uint64
+	witnesses witnesses
 }
 
 func (*world) Now() time.Time   { return time.Now() }

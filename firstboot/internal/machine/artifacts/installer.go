@@ -96,7 +96,9 @@ func (in *Installer) Need(programs ...string) error {
 		if !pending || !wanted {
 			continue
 		}
-		if err != nil {
+		if errors.Is(err, errNoChecksum) {
+			return steps.Wait("the download of "+artifact.Name, err, "let the node reach upstream, or run `rekindle fetch` and give it a plan with those pins")
+		} else if err != nil {
 			return steps.Wait("the download of "+artifact.Name, err, in.sources.remedy())
 		}
 		missing = append(missing, artifact.Name)
@@ -128,7 +130,7 @@ func (in *Installer) installed(artifact plan.Artifact) bool {
 	}
 	return !slices.ContainsFunc(artifact.Install, func(i plan.Install) bool {
 		info, err := os.Stat(in.root + i.Path)
-		return err != nil || info.Size() != r.Sizes[i.Path]
+		return err != nil || info.Size() == 0 || !i.Shared && info.Size() != r.Sizes[i.Path]
 	})
 }
 

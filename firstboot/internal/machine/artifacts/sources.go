@@ -163,20 +163,41 @@ func checkDigest(sum hash.Hash, digest string) error {
 	return nil
 }
 
-// digest returns the lock file's, or else the one in upstream's checksum file.
+// digest returns the lock file's, or else the one in upstream's checksum file. That never comes over
+// plain HTTP, where whoever can change the program could change it too.
 func (s *sources) digest(ctx context.Context, artifact plan.Artifact) (string, error) {
 	digest := artifact.SHA256
 	if digest != "" {
 		return digest, nil
 	}
-	err := first(ctx, append(s.mirrored(artifact.ChecksumURL), s.upstream(artifact.ChecksumURL)...), func(body io.Reader) error {
+	secure := *s
+	secure.mirrors = slices.DeleteFunc(slices.Clone(s.mirrors), func(m string) bool { return !filepath.IsAbs(m) && !isHTTPS(m) })
+	secure.client = &http.Client{Transport: httpsOnly{s.client.Transport}}
+	err := first(ctx, append(secure.mirrored(artifact.ChecksumURL), secure.upstream(artifact.ChecksumURL)...), func(body io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(body, 1<<20))
 		if err == nil {
 			digest, err = findChecksum(string(text), path.Base(artifact.URL))
 		}
 		return err
 	})
-	return digest, err
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", errNoChecksum, err)
+	}
+	return digest, nil
+}
+
+var errNoChecksum = errors.New("it is not pinned, and no checksum could be had over HTTPS")
+
+func isHTTPS(location string) bool { return strings.HasPrefix(strings.ToLower(location), "https://") }
+
+// httpsOnly also stops a redirect from leaving TLS.
+type httpsOnly struct{ http.RoundTripper }
+
+func (t httpsOnly) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL.Scheme != "https" {
+		return nil, errors.New("it leads to plain HTTP")
+	}
+	return t.RoundTripper.RoundTrip(req)
 }
 
 // findChecksum reads a bare digest, or sha256sum's lines, also inside a PGP clear signature.

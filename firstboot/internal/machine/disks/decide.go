@@ -48,6 +48,8 @@ type sighting struct {
 	// rival is another disk that has this mount point's label. It is looked for only if the
 	// selector is a path, which can come to name another disk.
 	rival string
+	// twin is another disk that could have had the declared name, and is not known to be for something else.
+	twin string
 	// untouched is true if both ends of the disk are as on a new one.
 	untouched bool
 	// interrupted is true if this machine began to format the disk and did not finish.
@@ -72,6 +74,9 @@ func decide(want plan.Disk, s sighting) (format bool, err error) {
 		return false, refuse(nameAnother, "%s holds the data of %s", s.disk, s.madeFor)
 	case s.rival != "" && s.content.label != labelOf(want.Mount):
 		return false, refuse("name the disk by its serial or WWN, or detach the old one", "%s is now %s, and the data is on %s", want.Path, s.disk, s.rival)
+	case s.twin != "" && s.content.label != labelOf(want.Mount) && !s.interrupted:
+		return false, refuse("name the disk by its serial, its WWN or a path in /dev/disk, and reimage the node",
+			"%s is ambiguous, since %s and %s can swap names between boots", want.Path, s.disk, s.twin)
 	case s.content.kind == ext4 || s.content.kind == xfs:
 		return false, nil
 	case s.content.kind != "":

@@ -45,8 +45,19 @@ func (m *Mounter) observe(ctx context.Context, want plan.Disk, disk blockdev.Dis
 	all, err := blockdev.List(m.root)
 	for _, other := range all {
 		// A disk that is not the node's business must not hold it up by being unreadable.
-		if found, _ := m.probe(ctx, other); other.Name != disk.Name && found.label == labelOf(want.Mount) {
+		found, _ := m.probe(ctx, other)
+		if other.Name == disk.Name {
+			continue
+		}
+		if found.label == labelOf(want.Mount) {
 			s.rival = other.String()
+		}
+		// Xen's names are given by the host, and do not change.
+		family := plan.DiskSelector{Path: "/dev/" + other.Name}.Family()
+		taken := mounts.of(other) != "" || len(other.Holders) > 0 || other.ReadOnly || found.kind == "iso9660" ||
+			slices.ContainsFunc(m.machine.DataDisks(), func(d plan.Disk) bool { return found.label == labelOf(d.Mount) })
+		if family != "" && family != "xvd" && family == want.Family() && !taken {
+			s.twin = other.String()
 		}
 	}
 	return s, err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,18 @@ func SetSysctls(sysctls map[string]string) error {
 		}
 	}
 	return nil
+}
+
+// RaiseSysctls sets those that are lower.
+func RaiseSysctls(floors map[string]int) error {
+	low := map[string]string{}
+	for name, floor := range floors {
+		text, _ := Sysctl(name) // setting it says what is wrong
+		if have, _ := strconv.Atoi(strings.TrimSpace(text)); have < floor {
+			low[name] = strconv.Itoa(floor)
+		}
+	}
+	return SetSysctls(low)
 }
 
 // Sysctl returns the value that the kernel has.

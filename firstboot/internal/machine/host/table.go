@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,8 +21,10 @@ type Rule struct {
 	// From and To may be zero, but not both.
 	From, To netip.Prefix
 	NotTo    []netip.Prefix
-	// TCPPort, unless it is zero, is the destination's.
-	TCPPort uint16
+	// NotFromAny and ToAny may be long, and are left out if empty.
+	NotFromAny, ToAny []netip.Addr
+	// TCPPort or UDPPort, unless it is zero, is the destination's.
+	TCPPort, UDPPort uint16
 }
 
 // An Action is what becomes of the packets that fit a table's rules.
@@ -30,6 +34,8 @@ type Action int
 const (
 	// DropForwarded comes before other programs' filters.
 	DropForwarded Action = iota
+	// DropIncoming is the same for packets to this machine.
+	DropIncoming
 	// Masquerade comes after other programs' source NAT.
 	Masquerade
 )
@@ -50,7 +56,11 @@ const trustTableFor = 3 * time.Second
 // Load replaces the table with the rules in one transaction, unless it has them already.
 func (t *Table) Load(rules []Rule) error {
 	chain, action := t.chain()
-	conn := new(nftables.Conn)
+	// A transaction is one message, which a set of thousands of addresses makes large.
+	conn, err := nftables.New(nftables.WithSockOptions(func(c *netlink.Conn) error { return c.SetWriteBuffer(4 << 20) }))
+	if err != nil {
+		return err
+	}
 	if !t.seen.IsZero() && reflect.DeepEqual(rules, t.loaded) {
 		if time.Since(t.seen) < trustTableFor {
 			return nil
@@ -64,8 +74,12 @@ func (t *Table) Load(rules []Rule) error {
 	conn.DelTable(conn.AddTable(chain.Table))
 	conn.AddTable(chain.Table)
 	conn.AddChain(chain)
-	for _, rule := range rules {
-		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(rule.conditions(), action)})
+	for i, rule := range rules {
+		conditions, err := rule.conditions(sets{conn, chain.Table, i})
+		if err != nil {
+			return fmt.Errorf("making the nftables table %s: %w", t.Name, err)
+		}
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(conditions, action)})
 	}
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("making the nftables table %s: %w", t.Name, err)
@@ -82,16 +96,20 @@ func (t *Table) chain() (*nftables.Chain, expr.Any) {
 			Hooknum: nftables.ChainHookPostrouting, Priority: new(*nftables.ChainPriorityNATSource + 10),
 		}, &expr.Masq{}
 	}
+	name, hook := "forward", nftables.ChainHookForward
+	if t.Action == DropIncoming {
+		name, hook = "input", nftables.ChainHookInput
+	}
 	return &nftables.Chain{
-		Table: table, Name: "forward", Type: nftables.ChainTypeFilter,
-		Hooknum: nftables.ChainHookForward, Priority: new(*nftables.ChainPriorityFilter - 10),
+		Table: table, Name: name, Type: nftables.ChainTypeFilter,
+		Hooknum: hook, Priority: new(*nftables.ChainPriorityFilter - 10),
 	}, &expr.Verdict{Kind: expr.VerdictDrop}
 }
 
 // register is where each condition loads what it compares.
 const register = 1
 
-func (r Rule) conditions() []expr.Any {
+func (r Rule) conditions(s sets) ([]expr.Any, error) {
 	// The offsets of the two addresses in an IP header.
 	family, source, destination := byte(unix.NFPROTO_IPV4), uint32(12), uint32(16)
 	if r.From.Addr().Is6() || r.To.Addr().Is6() {
@@ -101,12 +119,47 @@ func (r Rule) conditions() []expr.Any {
 	for _, spared := range r.NotTo {
 		all = append(all, address(destination, expr.CmpOpNeq, spared)...)
 	}
-	if r.TCPPort == 0 {
-		return all
+	if protocol, port := byte(unix.IPPROTO_TCP), max(r.TCPPort, r.UDPPort); port != 0 {
+		if r.UDPPort != 0 {
+			protocol = unix.IPPROTO_UDP
+		}
+		all = append(slices.Concat(all, metaIs(expr.MetaKeyL4PROTO, protocol)),
+			&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+			&expr.Cmp{Register: register, Data: binaryutil.BigEndian.PutUint16(port)})
 	}
-	return append(slices.Concat(all, metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP)),
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-		&expr.Cmp{Register: register, Data: binaryutil.BigEndian.PutUint16(r.TCPPort)})
+	from, fromErr := s.lookup(source, r.NotFromAny, true)
+	to, toErr := s.lookup(destination, r.ToAny, false)
+	return slices.Concat(all, from, to), errors.Join(fromErr, toErr)
+}
+
+// sets adds those of one rule to a transaction.
+type sets struct {
+	conn  *nftables.Conn
+	table *nftables.Table
+	rule  int
+}
+
+func (s sets) lookup(offset uint32, addresses []netip.Addr, invert bool) ([]expr.Any, error) {
+	if len(addresses) == 0 {
+		return nil, nil
+	}
+	set := &nftables.Set{Table: s.table, Name: fmt.Sprintf("addresses-%d-%d", s.rule, offset), KeyType: nftables.TypeIPAddr}
+	if addresses[0].Is6() {
+		set.KeyType = nftables.TypeIP6Addr
+	}
+	err := s.conn.AddSet(set, nil)
+	// A netlink attribute holds 64 KiB.
+	for some := range slices.Chunk(addresses, 1000) {
+		elements := make([]nftables.SetElement, len(some))
+		for i, address := range some {
+			elements[i].Key = address.AsSlice()
+		}
+		err = errors.Join(err, s.conn.SetAddElements(set, elements))
+	}
+	return []expr.Any{
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: set.KeyType.Bytes},
+		&expr.Lookup{SourceRegister: register, SetName: set.Name, SetID: set.ID, Invert: invert},
+	}, err
 }
 
 func metaIs(key expr.MetaKey, value byte) []expr.Any {

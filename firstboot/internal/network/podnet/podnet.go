@@ -69,7 +69,8 @@ type Network struct {
 	Cluster []netip.Prefix
 	// BinDir holds ctr.
 	BinDir string
-	table  host.Table
+	// table masquerades, and the other two guard the tunnel.
+	table, tunnelIn, tunnelOut host.Table
 }
 
 // Ensure sets up the bridge's config, masquerading and the routes.
@@ -99,7 +100,7 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if err := durable.Write(path, 0o644, config); err != nil {
 		return err
 	}
-	if err := syncRoutes(link, mtu, self, others); err != nil {
+	if err := n.syncRoutes(link, mtu, self, others); err != nil {
 		return err
 	}
 	return n.restartStrays(ctx, self.Ranges)

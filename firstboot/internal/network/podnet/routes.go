@@ -39,7 +39,7 @@ func pathsTo(others []Site, self Site, onLink []netip.Prefix) []path {
 	return paths
 }
 
-func syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {
+func (n *Network) syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {
 	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return fmt.Errorf("listing the routes: %w", err)
@@ -55,7 +55,11 @@ func syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {
 		}
 	}
 	paths := pathsTo(others, self, onLink)
-	tunnel, err := syncTunnel(mtu, self, slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel }))
+	tunnelled := slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel })
+	if err := n.guardTunnel(self, tunnelled); err != nil {
+		return fmt.Errorf("keeping strangers from the VXLAN port: %w", err)
+	}
+	tunnel, err := syncTunnel(mtu, self, tunnelled)
 	if err != nil {
 		return fmt.Errorf("setting up VXLAN: %w", err)
 	}

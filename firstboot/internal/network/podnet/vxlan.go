@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -21,9 +22,31 @@ func tunnelMAC(address netip.Addr) net.HardwareAddr {
 	return append(net.HardwareAddr{0x02}, sum[:5]...)
 }
 
-// syncTunnel returns the index of the VXLAN link. The link exists only while a path needs it, since
-// its port takes packets from anybody. It is bound to no other link, so that its packets follow the
-// host's routes, which may lead out through another NIC.
+// guardTunnel lets only the far ends of the paths reach the port. Pods must not send to theirs either,
+// since masquerading would make them pass for this node.
+func (n *Network) guardTunnel(self Site, paths []path) error {
+	var ends []netip.Addr
+	for _, p := range paths {
+		ends = append(ends, p.via)
+	}
+	slices.SortFunc(ends, netip.Addr.Compare)
+	ends = slices.Compact(ends)
+	var in, out []host.Rule
+	if own := self.Addresses[0]; len(ends) > 0 {
+		anywhere := netip.PrefixFrom(own, 0).Masked()
+		in = []host.Rule{
+			{From: anywhere, UDPPort: plan.VXLANPort, NotFromAny: ends},
+			{From: anywhere, UDPPort: plan.VXLANPort, NotTo: []netip.Prefix{netip.PrefixFrom(own, own.BitLen())}},
+		}
+		out = []host.Rule{{From: anywhere, UDPPort: plan.VXLANPort, ToAny: ends}}
+	}
+	n.tunnelIn.Name, n.tunnelIn.Action = "rekindle-vxlan-in", host.DropIncoming
+	n.tunnelOut.Name, n.tunnelOut.Action = "rekindle-vxlan-out", host.DropForwarded
+	return errors.Join(n.tunnelIn.Load(in), n.tunnelOut.Load(out))
+}
+
+// syncTunnel returns the index of the VXLAN link, which exists only while a path needs it. It is bound
+// to no other link, so that its packets follow the host's routes, which may lead out through another NIC.
 func syncTunnel(mtu int, self Site, paths []path) (int, error) {
 	want := &netlink.Vxlan{
 		LinkAttrs: netlink.LinkAttrs{Name: vxlanName, MTU: mtu, HardwareAddr: tunnelMAC(self.Addresses[0]), TxQLen: -1},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -76,12 +77,13 @@ type approver struct {
 	mu          sync.Mutex
 	entries     map[string]*store.Entry
 	unreachable map[string]time.Time
+	newcomers   map[netip.Addr]newcomer
 }
 
 // Run works until ctx is done.
 func Run(ctx context.Context, config Config) {
 	a := &approver{
-		Config: config, unreachable: map[string]time.Time{},
+		Config: config, unreachable: map[string]time.Time{}, newcomers: map[netip.Addr]newcomer{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](50*time.Millisecond, 2*time.Second)),
 	}
 	a.csrs = a.API.MirrorCSRs(func(name string) { a.queue.Add(task{name: name}) })

@@ -49,7 +49,10 @@ func (a *approver) declare(ctx context.Context, name string) error {
 	a.mu.Lock()
 	cached := a.entries[name]
 	a.mu.Unlock()
-	if node := a.nodes.Get(name); node == nil || cached == nil || upToDate(node, cached) {
+	if cached == nil {
+		return a.dropStray(ctx, name)
+	}
+	if node := a.nodes.Get(name); node == nil || upToDate(node, cached) {
 		return nil
 	}
 	// The Node is read first: should a newer entry be applied in between, the update conflicts.

@@ -69,7 +69,10 @@ func (a *approver) confirmClone(ctx context.Context, granted grant) error {
 			return err
 		}
 	}
-	if granted.stored == nil || granted.stored.Record.Addresses[0] == granted.record.Addresses[0] {
+	if granted.stored == nil {
+		return a.clearAddress(ctx, granted.record)
+	}
+	if granted.stored.Record.Addresses[0] == granted.record.Addresses[0] {
 		return nil
 	}
 	answers, vouch := a.answers(ctx, granted.stored.Record, granted.vouch)

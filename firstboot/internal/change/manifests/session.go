@@ -1,0 +1,104 @@
+package manifests
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// seedLifetime is that of the certificate which applies the manifests. It needs all rights, since
+// it is the one that grants them, so it is short and never written to disk.
+const seedLifetime = 10 * time.Minute
+
+// session is one pass, with its own certificate and its own copy of discovery.
+type session struct {
+	api       *kube.Client
+	resources map[string][]metav1.APIResource
+}
+
+func (a *Applier) newSession() (*session, error) {
+	pair, err := a.CA.Issue(pki.Subject{CommonName: "rekindle:seed", Organizations: []string{"system:masters"}, Client: true}, time.Now(), seedLifetime)
+	if err != nil {
+		return nil, err
+	}
+	api, err := kube.FromPEM(a.Server, pair.PEM())
+	return &session{api: api, resources: map[string][]metav1.APIResource{}}, err
+}
+
+// apply does not write an essential object that is intact. Those are applied at every start, when a
+// webhook's pods may be down, and even a write that changes nothing must pass the webhooks.
+func (s *session) apply(ctx context.Context, o object, of plan.Manifest) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
+	defer cancel()
+	base := "/api/" + o.APIVersion
+	if strings.Contains(o.APIVersion, "/") {
+		base = "/apis/" + o.APIVersion
+	}
+	if s.resources[base] == nil {
+		text, err := s.api.REST.Get().AbsPath(base).DoRaw(ctx)
+		var list metav1.APIResourceList
+		if err == nil {
+			err = json.Unmarshal(text, &list)
+		}
+		if err != nil {
+			return fmt.Errorf("looking up %s: %w", o.APIVersion, err)
+		}
+		s.resources[base] = list.APIResources
+	}
+	for _, resource := range s.resources[base] {
+		if resource.Kind == o.Kind && !strings.Contains(resource.Name, "/") {
+			at := func(r *rest.Request) *rest.Request {
+				return r.AbsPath(base).NamespaceIfScoped(cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault), resource.Namespaced).
+					Resource(resource.Name).Name(o.Metadata.Name)
+			}
+			stored, err := at(s.api.REST.Get()).DoRaw(ctx)
+			if err == nil && (of.Essential && covers(stored, o.body) || !of.Essential && o.appliedTo(stored)) {
+				return nil
+			} else if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+			return o.put(of.Yields, func(body []byte, force bool) error {
+				return at(s.api.REST.Patch(types.ApplyPatchType)).Param("fieldManager", "rekindle").Param("force", strconv.FormatBool(force)).
+					Body(body).Do(ctx).Error()
+			})
+		}
+	}
+	return fmt.Errorf("the cluster has no such kind in %s", o.APIVersion)
+}
+
+// put takes over every field that somebody else has set, but for those that it yields.
+func (o object) put(yields []string, patch func(body []byte, force bool) error) error {
+	body, err := o.marked()
+	if err == nil {
+		err = patch(body, len(yields) == 0)
+	}
+	refusal, refused := errors.AsType[*apierrors.StatusError](err)
+	if len(yields) == 0 || !refused || !apierrors.IsConflict(err) || refusal.ErrStatus.Details == nil {
+		return err
+	}
+	var theirs []string
+	for _, cause := range refusal.ErrStatus.Details.Causes {
+		if slices.Contains(yields, cause.Field) {
+			theirs = append(theirs, cause.Field)
+		}
+	}
+	if body, err = o.marked(theirs...); err != nil {
+		return err
+	}
+	return patch(body, true)
+}
