@@ -14,6 +14,8 @@ kubernetes:
   featureGates: {UserNamespacesSupport: true}
   cloudProvider: none                 # external: a cloud controller from `manifests` initialises nodes
   metrics: false                      # true: component metrics are served on the node's address
+  podSecurity: baseline               # or privileged, or restricted; kube-system is exempt
+  adminGroup: rekindle:admins         # change it to shut out every earlier kubeconfig
   apiServer:
     args: {audit-log-maxage: 30}      # a map, or a list of name=value with or without dashes
   controllerManager:

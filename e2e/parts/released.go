@@ -30,6 +30,10 @@ const (
 	OldKubernetesVersion    = "1.34.3"
 )
 
+// RelabelledKubernetesVersion is the minor release after OldKubernetesVersion. The lab serves that one's
+// programs under its name, for scenarios in which only Rekindle's own counting of releases matters.
+const RelabelledKubernetesVersion = "1.35.0"
+
 // Profile returns the versions that Rekindle pairs with one of those releases.
 func Profile(kubernetesVersion string) profiles.Release {
 	minor, _ := strconv.Atoi(strings.Split(kubernetesVersion, ".")[1]) // the lab's own constants
@@ -50,6 +54,9 @@ func Kubernetes(ctx context.Context, version string) (string, error) {
 		return kubernetes.at(version).build(ctx)
 	}
 	return cached("kubernetes-"+version, func(dir string) error {
+		if version == RelabelledKubernetesVersion {
+			return relabel(ctx, dir)
+		}
 		if hasMicromamba() {
 			return fromCondaForge(ctx, dir, kubernetesBinaries,
 				"kubernetes-server="+version, "kubernetes-node="+version, "kubernetes-client="+version)
@@ -61,6 +68,16 @@ func Kubernetes(ctx context.Context, version string) (string, error) {
 		}
 		return nil
 	})
+}
+
+func relabel(ctx context.Context, dir string) error {
+	old, err := Kubernetes(ctx, OldKubernetesVersion)
+	for _, name := range kubernetesBinaries {
+		if err == nil {
+			err = os.Link(filepath.Join(old, name), filepath.Join(dir, name))
+		}
+	}
+	return err
 }
 
 // Linter returns a folder that holds golangci-lint.

@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
-	"log/slog"
+	"log"
 	"net"
 	"net/netip"
 	"path/filepath"
@@ -63,8 +63,8 @@ func TestAPlanGoesOnlyToItsAddressAndComesOnlyFromAKeeper(t *testing.T) {
 	}
 
 	said := make(lines, 1)
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(said, nil)))
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(said)
 	must.Get(ask(pki.Etcd, credentials(root.Operator()), elsewhere, 0))
 	if line := <-said; !strings.Contains(line, `call="POST /v1/plan/committed" identity=`+pki.OperatorName+" from=127.0.0.3 by=ops@laptop") {
 		t.Errorf("the log has %q", line)

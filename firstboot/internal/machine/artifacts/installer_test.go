@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,7 +16,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 func archiveOf(t *testing.T, name, content string) []byte {
@@ -46,7 +50,7 @@ func TestABadDownloadIsNamedNeverInstalledAndRetried(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var mended atomic.Bool
 			var downloads atomic.Int32
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 				switch {
 				case strings.HasSuffix(req.URL.Path, "SUMS"):
 					fmt.Fprintf(w, "%x  tool.tgz\n", sha256.Sum256(good))
@@ -63,7 +67,7 @@ func TestABadDownloadIsNamedNeverInstalledAndRetried(t *testing.T) {
 			artifacts := []plan.Artifact{{
 				Name: "tool", URL: server.URL + "/tool.tgz", ChecksumURL: server.URL + "/SUMS", Install: []plan.Install{{Member: "bin/tool", Path: path}},
 			}}
-			mirror := plan.Sources{URL: strings.Replace(server.URL, "//", "//user:hunter2@", 1)}
+			mirror := plan.Sources{URL: strings.Replace(server.URL, "//", "//user:hunter2@", 1), TrustedCAs: caOf(server)}
 			in := NewInstaller(artifacts, mirror, dir, dir)
 			failed, done := in.Changed.Next(), make(chan struct{})
 			go func() { in.Run(t.Context()); close(done) }()
@@ -84,6 +88,34 @@ func TestABadDownloadIsNamedNeverInstalledAndRetried(t *testing.T) {
 				t.Errorf("a second run made it %d downloads", downloads.Load())
 			}
 		})
+	}
+}
+
+func caOf(server *httptest.Server) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+}
+
+func TestAChecksumNeverComesOverPlainHTTP(t *testing.T) {
+	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "%x", sha256.Sum256(nil)) }))
+	defer plain.Close()
+	secure := httptest.NewTLSServer(http.RedirectHandler(plain.URL, http.StatusFound))
+	defer secure.Close()
+	s := newSources(plan.Sources{URL: plain.URL, TrustedCAs: caOf(secure)}, t.TempDir())
+	if digest, err := s.digest(t.Context(), plan.Artifact{URL: secure.URL + "/tool", ChecksumURL: secure.URL + "/SUMS"}); !errors.Is(err, errNoChecksum) {
+		t.Errorf("from a plain mirror, or by a redirect, it took %q: %v", digest, err)
+	}
+}
+
+func TestAPluginThatAnAddOnHasReplacedCountsAsInstalled(t *testing.T) {
+	dir := t.TempDir()
+	plugins := plan.Artifact{Name: "plugins", URL: "url", Install: []plan.Install{{Path: filepath.Join(dir, "portmap")}}}
+	in := &Installer{receipts: dir}
+	must.Do(os.WriteFile(plugins.Install[0].Path, []byte("the add-on's own"), 0o755))
+	must.Do(durable.Save(in.receiptPath(plugins), receipt{URL: "url", Sizes: map[string]int64{plugins.Install[0].Path: 3}}))
+	for _, shared := range []bool{false, true} {
+		if plugins.Install[0].Shared = shared; in.installed(plugins) != shared {
+			t.Errorf("shared: %t, installed: %t", shared, !shared)
+		}
 	}
 }
 

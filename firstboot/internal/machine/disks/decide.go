@@ -74,13 +74,13 @@ func decide(want plan.Disk, s sighting) (format bool, err error) {
 		return false, refuse(nameAnother, "%s holds the data of %s", s.disk, s.madeFor)
 	case s.rival != "" && s.content.label != labelOf(want.Mount):
 		return false, refuse("name the disk by its serial or WWN, or detach the old one", "%s is now %s, and the data is on %s", want.Path, s.disk, s.rival)
-	case s.twin != "" && s.content.label != labelOf(want.Mount) && !s.interrupted:
-		return false, refuse("name the disk by its serial, its WWN or a path in /dev/disk, and reimage the node",
-			"%s is ambiguous, since %s and %s can swap names between boots", want.Path, s.disk, s.twin)
 	case s.content.kind == ext4 || s.content.kind == xfs:
 		return false, nil
 	case s.content.kind != "":
 		return false, refuse(wipe, "%s holds %s, and only ext4 and XFS are mounted", s.disk, s.content.kind)
+	case s.twin != "" && s.untouched:
+		return false, refuse("name the disk by its serial, its WWN or a path in /dev/disk, and reimage the node",
+			"%s is ambiguous, since %s and %s can swap names between boots", want.Path, s.disk, s.twin)
 	case s.untouched || s.interrupted:
 		return true, nil
 	}

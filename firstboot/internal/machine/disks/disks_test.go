@@ -190,6 +190,18 @@ func TestOneDiskUnderTwoNamesIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnEmptyDiskIsNotFormattedUnderAnAmbiguousName(t *testing.T) {
+	r := newRig(t, "vda", "vdb", "vdc")
+	r.mount("vda", "/")
+	machine := plan.Machine{EtcdDisk: byName.EtcdDisk}
+	before := r.digest("vdb")
+	if err := r.keeper(machine).Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "/dev/vdb is ambiguous") || r.digest("vdb") != before {
+		t.Errorf("beside another empty disk: %v", err)
+	}
+	r.write("sys/block/vdc/ro", "1")
+	r.must(r.keeper(machine).Ready(t.Context()))
+}
+
 func TestNamesThatSwapAreNoticed(t *testing.T) {
 	for other, says := range map[string]string{"vdc": "holds the data of /var/lib/data", "vda": "the data is on /dev/vda"} {
 		r := newRig(t, "vda", "vdb", "vdc")
