@@ -205,7 +205,9 @@ func TestAnEmptyDiskIsNotFormattedUnderAnAmbiguousName(t *testing.T) {
 func TestNamesThatSwapAreNoticed(t *testing.T) {
 	for other, says := range map[string]string{"vdc": "holds the data of /var/lib/data", "vda": "the data is on /dev/vda"} {
 		r := newRig(t, "vda", "vdb", "vdc")
-		r.must(r.keeper(byName).Ready(t.Context()))
+		bySerial := etcdOnVDB
+		bySerial.Disks = []plan.Disk{{DiskSelector: plan.DiskSelector{Serial: "S-vdc"}, Mount: byName.Disks[0].Mount}}
+		r.must(r.keeper(bySerial).Ready(t.Context()))
 		r.reimage()
 		r.must(errors.Join(os.Rename(r.device("vdb"), r.device("x")), os.Rename(r.device(other), r.device("vdb")), os.Rename(r.device("x"), r.device(other))))
 		before := r.digest("vdb")
