@@ -73,6 +73,7 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 	c.Check("a worker files only small CSRs for its kubelet", func(c *scenario.Cluster) {
 		for want, r := range map[string]request{
 			"must be small":           {node: "w-1", record: strings.Repeat("x", 100<<10)},
+			"CSR must be small":       {node: "w-1", padding: strings.Repeat("x", 100<<10)},
 			"a kubelet's certificate": {node: "w-1", signer: certificatesv1.KubeAPIServerClientSignerName},
 		} {
 			for _, as := range []scenario.Kube{identity, kubelet} {
@@ -105,23 +106,23 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 	c.Check("the VXLAN port takes packets only from nodes", func(c *scenario.Cluster) {
 		far := c.Deploy("far", 1, "w-1")[0]
 		c.Reaches("near", "far")
-		// The kernel counts a packet that reaches the port with a malformed header, as these have.
+		// This counts behind Rekindle's rules, and only packets that begin with "not ".
+		c.Exec("cp-1", `nft 'table inet probe { chain input { type filter hook input priority 100; udp dport 8472 @th,64,32 0x6e6f7420 counter; }; }'`)
 		arrived := func() int {
-			return must.Get(strconv.Atoi(c.Exec("cp-1", "cd /sys/class/net/rekindle-vx/statistics; echo $(($(cat rx_errors) + $(cat rx_dropped)))")))
+			return must.Get(strconv.Atoi(c.Exec("cp-1", `nft list table inet probe | sed -n 's/.*counter packets \([0-9]*\).*/\1/p'`)))
 		}
 		const send = `printf 'not a VXLAN header, but long enough' >/dev/udp/192.0.2.11/8472`
-		before := arrived()
 		c.Must(c.Lab.Command(ctx, "bash", "-c", send).Run())
 		pod := c.Exec("w-1", `for ns in /var/run/netns/cni-*; do nsenter --net=$ns ip -o address | grep -qF " `+far.Status.PodIP+`/" && echo $ns; done; true`)
 		c.Exec("w-1", "nsenter --net="+pod+" bash -c "+strconv.Quote(send))
 		c.Exec("w-1", "bash -c "+strconv.Quote(send))
 		c.Eventually("the node's own packet arrives", func(context.Context) error {
-			if arrived() == before {
+			if arrived() == 0 {
 				return errors.New("none has")
 			}
 			return nil
 		})
-		if got := arrived() - before; got != 1 {
+		if got := arrived(); got != 1 {
 			c.T.Errorf("%d packets arrived from a stranger, a pod and a node", got)
 		}
 	})

@@ -131,6 +131,8 @@ type request struct {
 	node, record string
 	names        []string
 	addresses    []net.IP
+	// padding is sent as the name of a managed field.
+	padding string
 }
 
 func (r request) try(ctx context.Context, as scenario.Kube) (*certificatesv1.CertificateSigningRequest, error) {
@@ -159,10 +161,16 @@ func (r request) try(ctx context.Context, as scenario.Kube) (*certificatesv1.Cer
 	case certificatesv1.KubeletServingSignerName:
 		csr.Spec.Usages[1] = certificatesv1.UsageServerAuth
 	}
+	if r.padding != "" {
+		csr.ManagedFields = []metav1.ManagedFieldsEntry{{
+			Manager: "scenario", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "certificates.k8s.io/v1",
+			FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:` + r.padding + `": {}}`)},
+		}}
+	}
 	if r.record != "" {
 		csr.Annotations = map[string]string{plan.RecordAnnotation: r.record}
 	}
-	return as.Certificates.CertificateSigningRequests().Create(ctx, csr, metav1.CreateOptions{})
+	return as.Certificates.CertificateSigningRequests().Create(ctx, csr, metav1.CreateOptions{FieldManager: "scenario"})
 }
 
 func (r request) file(c *scenario.Cluster, as scenario.Kube) *certificatesv1.CertificateSigningRequest {

@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -119,5 +120,14 @@ func TestFromRelease(t *testing.T) {
 		c.Running("web", 1)
 		c.Running("burst", 1)
 		c.Reaches("burst", "web")
+	})
+
+	c.Step("an old config does not bring back what a reimage has changed since", func(c *scenario.Cluster) {
+		c.Edit(`nodes: [{name: w-1, sshKeys: ["` + presentKey + `"]}]`)
+		c.Generate()
+		c.Reimage("w-1")
+		committed(c, "w-1", 3)
+		c.ReimageFrom(oldConfigs[1])
+		c.Waits("w-1", nodeapi.StepPlan, "sshKeys", "plan 1 in its config is older")
 	})
 }

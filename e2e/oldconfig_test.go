@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -74,14 +73,7 @@ nodes:
 		c.Apply(0, "reimage cp-2 with")
 		c.Generate()
 		c.Reimage("cp-2")
-		c.RunPlan(4, "cp-2")
-		c.Eventually("that plan is committed", func(ctx context.Context) error {
-			api, err := c.NodeAPI("cp-1")
-			c.Must(err)
-			defer api.Close()
-			rollout, err := api.Rollout(ctx)
-			return errors.Join(err, scenario.Contains(fmt.Sprint("plan ", rollout.Plans["cp-2"].Committed.Serial), "plan 4"))
-		})
+		committed(c, "cp-2", 4)
 		c.ReimageFrom(firstDay)
 		c.Waits("cp-2", nodeapi.StepPlan, "sshKeys", "plan 1 in its config is older", "plan 4 or a later one")
 		servesNothing(c)
@@ -99,6 +91,22 @@ nodes:
 		if c.Rekindle("generate"); readConfig(c, "w-1") != config {
 			c.T.Error("w-1, which was removed once and is off, gets another config")
 		}
+	})
+}
+
+// committed waits until a node runs a plan, and would get it on a reimage.
+func committed(c *scenario.Cluster, name string, serial int) {
+	c.T.Helper()
+	c.RunPlan(serial, name)
+	c.Eventually("that plan is committed", func(ctx context.Context) error {
+		api, err := c.NodeAPI("cp-1")
+		c.Must(err)
+		defer api.Close()
+		rollout, err := api.Rollout(ctx)
+		if got := rollout.Plans[name].Committed.Serial; err == nil && got != serial {
+			return fmt.Errorf("plan %d is", got)
+		}
+		return err
 	})
 }
 

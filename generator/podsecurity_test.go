@@ -21,16 +21,17 @@ func TestAManifestThatPodSecurityWouldRejectIsNamed(t *testing.T) {
 	)
 	mine := fmt.Sprintf(agent, "mine")
 	for name, row := range map[string]struct{ settings, manifest, want string }{
-		"a hostPath":              {"", mine, "addon.yaml:1:1: error: Pod Security would reject the pods of the DaemonSet agent, for hostPath volumes"},
-		"in a CronJob":            {"", hourly, "CronJob hourly"},
-		"in kube-system":          {"", fmt.Sprintf(agent, "kube-system"), ""},
-		"in a labelled namespace": {"", mine + lax, ""},
-		"with the level off":      {"podSecurity: privileged", mine, ""},
-		"another group's kind":    {"", strings.Replace(mine, "apps/v1", "example.com/v1", 1), ""},
-		"a plain pod":             {"", plain, ""},
-		"that, when restricted":   {"podSecurity: restricted", plain, "Pod plain, for allowPrivilegeEscalation"},
-		"an admission config":     {"apiServer: {args: [disable-admission-plugins=PodSecurity]}", mine, "warning: with this argument kubernetes.podSecurity has no effect"},
-		"the nodes as admins":     {"adminGroup: 'rekindle:nodes'", plain, "cannot be the administrators' group"},
+		"a hostPath":               {"", mine, "addon.yaml:1:1: error: Pod Security would reject the pods of the DaemonSet agent, for hostPath volumes"},
+		"in a CronJob":             {"", hourly, "CronJob hourly"},
+		"in kube-system":           {"", fmt.Sprintf(agent, "kube-system"), ""},
+		"in a labelled namespace":  {"", mine + lax, ""},
+		"with the level off":       {"podSecurity: privileged", mine, ""},
+		"another group's kind":     {"", strings.Replace(mine, "apps/v1", "example.com/v1", 1), ""},
+		"a plain pod":              {"", plain, ""},
+		"that, when restricted":    {"podSecurity: restricted", plain, "Pod plain, for allowPrivilegeEscalation"},
+		"an admission config":      {"apiServer: {args: [disable-admission-plugins=PodSecurity]}", mine, "warning: with this argument kubernetes.podSecurity has no effect"},
+		"an issuer that is no URL": {"apiServer: {args: [service-account-issuer=https://a:port]}", plain, "does not start with this issuer"},
+		"the nodes as admins":      {"adminGroup: 'rekindle:nodes'", plain, "cannot be the administrators' group"},
 	} {
 		dir := t.TempDir()
 		must.Do(os.WriteFile(filepath.Join(dir, "addon.yaml"), []byte(row.manifest), 0o600))

@@ -56,8 +56,8 @@ type Rollout struct {
 	State     RolloutState `json:"state,omitempty"`
 	Published time.Time    `json:"published,omitzero"`
 	By        string       `json:"by,omitempty"`
-	// DeleteLocalData lets its drains evict pods that have no controller.
-	DeleteLocalData bool `json:"deleteLocalData,omitempty"`
+	// KeepBarePods has its drains wait for pods that have no controller, where they would evict them.
+	KeepBarePods bool `json:"keepBarePods,omitempty"`
 	// Wait is what a moving or stalled rollout waits for.
 	Wait Wait `json:"wait,omitzero"`
 	// Failure is why it has stopped.
@@ -139,8 +139,8 @@ type Publication struct {
 	Replaces int `json:"replaces"`
 	// By says who published, for people.
 	By string `json:"by,omitempty"`
-	// DeleteLocalData becomes the rollout's.
-	DeleteLocalData bool `json:"deleteLocalData,omitempty"`
+	// KeepBarePods becomes the rollout's.
+	KeepBarePods bool `json:"keepBarePods,omitempty"`
 	// Plans is how many follow, so that a broken stream publishes nothing.
 	Plans int `json:"plans"`
 }
@@ -204,6 +204,8 @@ type Committed struct {
 	Seen int `json:"seen,omitempty"`
 	// Core holds the committed versions of the control-plane and etcd nodes.
 	Core map[string]plan.Versions `json:"core,omitempty"`
+	// Stored holds plan.StoredDigest of their committed plans, where that is known.
+	Stored []string `json:"stored,omitempty"`
 	// Current is true if the answer was read with quorum. Otherwise it is from the node's disk, or
 	// the node is founding, and the answer with the highest Epoch and then Revision counts.
 	Current  bool  `json:"current,omitempty"`

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -71,4 +73,15 @@ func CheckStored(from, to *Plan, own []byte) error {
 		return fmt.Errorf("pods hold tokens for the audience %s, which would no longer be accepted; add it to api-audiences", old[0])
 	}
 	return checkEncryption(from, to, own)
+}
+
+// StoredDigest is the same for plans whose API servers store data and issue tokens alike. It is empty
+// for a plan without one.
+func (p *Plan) StoredDigest() string {
+	if !p.HasUnit(APIServerUnit) {
+		return ""
+	}
+	keys, _ := p.encryptionText(nil) // Rekindle's own is the same on every node
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", p.APIServer.EncryptionConfig, keys, p.APIServer.Issuers, p.APIServer.audiences()))
+	return hex.EncodeToString(sum[:])
 }

@@ -59,6 +59,7 @@ func TestNoChangeLeavesStoredDataOrTokensBehind(t *testing.T) {
 		"everything at once":          {serving(), encrypting(rule("'*.*'", ownKey, noKey)), "*.* would be stored"},
 		"a wildcard that narrows":     {encrypting(rule("'*.*'", ownKey)), encrypting(rule("'*.'", ownKey)), "stored *.* may need"},
 		"a wildcard that covers":      {encrypting(rule("'*.'", ownKey)), encrypting(rule("secrets", ownKey), rule("'*.'", ownKey)), ""},
+		"an exemption":                {encrypting(rule("'*.*'", ownKey, noKey)), encrypting(rule("events", noKey), rule("'*.*'", ownKey, noKey)), "stored events"},
 		"a file from elsewhere":       {serving(), elsewhere, "/mnt/keys.yaml is not among"},
 		"which stays":                 {elsewhere, elsewhere, ""},
 		"a file that is broken":       {serving(), encrypting("- [dGhlaXJz"), "is not an EncryptionConfiguration"},

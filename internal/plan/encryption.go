@@ -42,11 +42,21 @@ func (k storageKey) String() string {
 	return fmt.Sprintf("the %s key %q", k.provider, k.name)
 }
 
-// keys returns those that read a resource, or a wildcard for resources. The first writes.
-func (c encryptionConfig) keys(resource string) (keys []storageKey) {
+// keys returns those that read a resource, or a wildcard for resources. The first writes. Only the
+// closest match counts.
+func (c encryptionConfig) keys(resource string) []storageKey {
 	_, group, _ := strings.Cut(resource, ".")
+	for _, name := range []string{resource, "*." + group, "*.*"} {
+		if keys := c.keysUnder(name); len(keys) > 0 {
+			return keys
+		}
+	}
+	return []storageKey{inTheClear}
+}
+
+func (c encryptionConfig) keysUnder(name string) (keys []storageKey) {
 	for _, rule := range c.Resources {
-		if !slices.ContainsFunc(rule.Resources, func(r string) bool { return r == resource || r == "*."+group || r == "*.*" }) {
+		if !slices.Contains(rule.Resources, name) {
 			continue
 		}
 		for _, entry := range rule.Providers {
@@ -62,9 +72,6 @@ func (c encryptionConfig) keys(resource string) (keys []storageKey) {
 				}
 			}
 		}
-	}
-	if len(keys) == 0 {
-		return []storageKey{inTheClear}
 	}
 	return keys
 }

@@ -13,8 +13,8 @@ import (
 // Envelope carries a plan. Its shape never changes, so that any firstboot can verify any plan and
 // learn which firstboot it is meant for.
 type Envelope struct {
-	// Format is the one that a program must know in order to read the body. The body's own may be
-	// later, if it has only gained fields since.
+	// Format is the one that a program must know in order to read the body. Any other leaves every
+	// decision to the firstboot that the envelope names. The body's own may be later.
 	Format int `json:"format"`
 	Serial int `json:"serial"`
 	// Firstboot is the SHA-256, in hex, of the firstboot that runs the plan.
@@ -35,17 +35,18 @@ func (p *Plan) Hash(firstboot string) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), nil
 }
 
-// readableSince is the Format of the envelopes that Seal makes. A firstboot of that format can still
-// tell what a plan of today's would restart, and download its programs ahead of its turn.
-const readableSince = 1
-
 // Seal returns the content of EnvelopePath.
 func Seal(root *pki.Root, p *Plan, serial int, firstboot string) ([]byte, error) {
 	body, err := json.Marshal(p)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
 	}
-	signed, err := Sign(root, Envelope{Format: readableSince, Serial: serial, Firstboot: firstboot, Body: body})
+	return Envelope{Format: Format, Serial: serial, Firstboot: firstboot, Body: body}.Seal(root)
+}
+
+// Seal signs the envelope.
+func (e Envelope) Seal(root *pki.Root) ([]byte, error) {
+	signed, err := Sign(root, e)
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (p *Plan) migrate() error {
 		}
 	}
 	slices.Sort(p.Passwords)
-	p.Passwords, p.Format = slices.Compact(p.Passwords), Format
+	p.Passwords, p.Format, p.Migrated = slices.Compact(p.Passwords), Format, true
 	p.ResolveReads()
 	return nil
 }

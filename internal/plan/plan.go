@@ -16,9 +16,11 @@ const Format = 2
 
 // Plan is all that one node runs. It holds no CA key.
 type Plan struct {
-	Format  int     `json:"format"`
-	Cluster Cluster `json:"cluster"`
-	Node    Record  `json:"node"`
+	Format int `json:"format"`
+	// Migrated is true if it was stored in format 1.
+	Migrated bool    `json:"-"`
+	Cluster  Cluster `json:"cluster"`
+	Node     Record  `json:"node"`
 	// SignedRecord is Node again, as the node shows it to the approver.
 	SignedRecord Signed[Record] `json:"signedRecord"`
 

@@ -24,6 +24,7 @@ func Check(c *spec.Cluster) spec.Findings {
 			"use a newer rekindle")
 	}
 	checkAccessControl(c.Kubernetes.APIServer, &found)
+	checkIssuers(c.Kubernetes.APIServer, &found)
 	checkEtcdTiming(c.Etcd.Args, &found)
 	checkProxyMode(c.Kubernetes.KubeProxy, &found)
 	owned := map[layout]map[string]string{}

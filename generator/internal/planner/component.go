@@ -18,8 +18,8 @@ type component struct {
 	reserved map[string]string
 	// gated is true if kubernetes.featureGates is passed as a flag.
 	gated bool
-	// gates are those that Rekindle turns on.
-	gates []string
+	// gates are those that Rekindle turns on, each unless the user gives the older flag for the same thing.
+	gates map[string]string
 	// oomScore makes the kernel end pods first. The kubelet and kube-proxy set their own.
 	oomScore int
 	envFile  string
@@ -99,8 +99,10 @@ const gatesFlag = "feature-gates"
 func (c component) command(n node) flags {
 	list := c.flags(n)
 	gates := map[string]string{}
-	for _, gate := range c.gates {
-		gates[gate] = "true"
+	for gate, olderFlag := range c.gates {
+		if _, given := lastValue(c.args(n), olderFlag); !given {
+			gates[gate] = "true"
+		}
 	}
 	if c.gated {
 		for _, gate := range n.cluster.Kubernetes.FeatureGates {

@@ -13,7 +13,7 @@ var etcd = component{
 	program: "etcd", unit: plan.EtcdUnit, description: "etcd",
 	flags:    node.etcdFlags,
 	args:     func(n node) spec.Args { return n.cluster.Etcd.Args },
-	gates:    []string{"InitialCorruptCheck"},
+	gates:    map[string]string{"InitialCorruptCheck": "experimental-initial-corrupt-check"},
 	oomScore: -999, envFile: plan.EtcdEnvPath, dataDir: plan.EtcdDir,
 	reserved: map[string]string{
 		"initial-cluster":       ownMembership,

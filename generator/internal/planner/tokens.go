@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
@@ -39,3 +41,12 @@ func withIssuers(c *spec.Cluster, earlier []string) *spec.Cluster {
 
 // Issuers returns those whose tokens the plans accept.
 func (p *Planner) Issuers() []string { return chosenIssuers(p.cluster) }
+
+// checkIssuers applies the API server's rule, since the lock file would keep a wrong one for good.
+func checkIssuers(args spec.Args, found *spec.Findings) {
+	for _, arg := range args {
+		if _, err := url.Parse(arg.Value); flagName(arg) == issuerFlag && (arg.Value == "" || strings.Contains(arg.Value, ":") && err != nil) {
+			found.Error(arg.Pos, "the API server does not start with this issuer", "write a URL, such as https://issuer.example.com")
+		}
+	}
+}

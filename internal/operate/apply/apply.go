@@ -96,12 +96,16 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	if r.Nodes, err = o.compare(ctx, c, out); err != nil {
 		return nil, err
 	}
-	r.Changed = c.lacks(r.Nodes)
+	if err := o.sealForFormat1(r); err != nil {
+		return nil, err
+	}
+	r.Changed = c.lacks(r.Nodes) || o.DeleteLocalData && c.drainWaitsForConsent()
 	data, err := o.atStake(ctx, c, r.Nodes)
 	if err != nil {
 		return nil, err
 	}
-	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes, o.checkStored(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), data.Refusal(o.DeleteLocalData))
+	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes,
+		o.checkStored(r.Nodes), o.checkAdminGroup(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), data.Refusal(o.DeleteLocalData))
 	r.Notes = append(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), data.Sentences()...)
 	return r, nil
 }

@@ -270,7 +270,7 @@ func (b *bench) publish(out *json.Encoder, w http.ResponseWriter, r *http.Reques
 		w.WriteHeader(int(nodeapi.CodeRefused))
 		return nil
 	}
-	b.published, b.rollout = plans, nodeapi.Rollout{ID: b.rollout.ID + 1, State: nodeapi.RolloutMoving, By: header.By, DeleteLocalData: header.DeleteLocalData}
+	b.published, b.rollout = plans, nodeapi.Rollout{ID: b.rollout.ID + 1, State: nodeapi.RolloutMoving, By: header.By, KeepBarePods: header.KeepBarePods}
 	if b.loseAnswer {
 		w.WriteHeader(int(nodeapi.CodeFailed))
 		return nil

@@ -92,3 +92,8 @@ func (c *cluster) lacks(nodes []NodeChange) bool {
 		return published != n.To && (!published.IsZero() || n.From != n.To)
 	})
 }
+
+// drainWaitsForConsent reports whether a node that catches up late may be held by a pod without a controller.
+func (c *cluster) drainWaitsForConsent() bool {
+	return c.rollout.KeepBarePods && slices.ContainsFunc(c.rollout.Nodes, func(p nodeapi.Progress) bool { return p.Phase == nodeapi.PhaseDraining })
+}

@@ -45,7 +45,8 @@ type NodeChange struct {
 	plan.Change
 	Diff []diff.Change `json:"diff,omitempty"`
 
-	newFirstboot bool
+	// migrated is true if its present plan has format 1.
+	newFirstboot, migrated bool
 	// present and next are the plans, if they have an API server. present is nil for a new node.
 	present, next *plan.Plan
 	// downloads are those that the new plan adds, if it names no server to get them from.
@@ -107,7 +108,7 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	}
 	n.From, n.Was, n.newFirstboot = from.Ref, from.Plan.Versions(), from.Envelope.Firstboot != to.Envelope.Firstboot
 	n.Change, n.downloads = plan.Compare(from.Plan, to.Plan, n.newFirstboot), addedDownloads(from.Plan, to.Plan)
-	if from.Plan.HasUnit(plan.APIServerUnit) {
+	if n.migrated = from.Plan.Migrated; from.Plan.HasUnit(plan.APIServerUnit) {
 		n.present = from.Plan
 	}
 	n.Diff, err = diff.Between(from.Plan, from.Envelope.Firstboot, to.Plan, to.Envelope.Firstboot)

@@ -41,6 +41,12 @@ func notes(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
 	if was, will, ok := minorUpgrade(taking, func(v plan.Versions) plan.Version { return v.Etcd }); ok {
 		note("no way back: once the last etcd member starts on %s, the data is converted and etcd %d.%d cannot open it, so that node keeps its new plan even if it fails", will, was.Major, was.Minor)
 	}
+	if migrates(taking) {
+		note("%s", migrationNote)
+	}
+	if slices.ContainsFunc(taking, newIssuer) {
+		note("an API server accepts tokens of the new issuer only from its own turn on; to spare pods that, apply the issuer in second place first")
+	}
 	if level, raised := raisedPodSecurity(nodes); raised {
 		note("from now on a pod must meet Pod Security level %s, unless it is in kube-system or its namespace has a level of its own", level)
 	}
@@ -56,6 +62,10 @@ func notes(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
 		note("the clones' releases were not checked: %v", c.uncounted)
 	}
 	return notes
+}
+
+func newIssuer(n NodeChange) bool {
+	return n.present != nil && n.next != nil && !slices.Contains(n.present.APIServer.Issuers, n.next.APIServer.Issuers[0])
 }
 
 func minorUpgrade(nodes []NodeChange, pick func(plan.Versions) plan.Version) (was, will plan.Version, found bool) {

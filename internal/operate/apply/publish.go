@@ -44,5 +44,5 @@ func (o *Operator) publish(ctx context.Context, r *Report) (int, error) {
 func (o *Operator) publishThrough(ctx context.Context, node fleet.Node, replaces int, plans [][]byte) (int, error) {
 	ctx, cancel := fleet.Within(ctx, o.Timeout)
 	defer cancel()
-	return o.Fleet.Client(node).Publish(ctx, nodeapi.Publication{Replaces: replaces, By: o.By, DeleteLocalData: o.DeleteLocalData}, plans)
+	return o.Fleet.Client(node).Publish(ctx, nodeapi.Publication{Replaces: replaces, By: o.By, KeepBarePods: !o.DeleteLocalData}, plans)
 }

@@ -32,7 +32,7 @@ func (o *Operator) relock(ctx context.Context, c *cluster) (generator.Lock, erro
 		return generator.Lock{}, fmt.Errorf("reading which names were removed: %w", err)
 	}
 	lock := o.Workspace.Lock.Clone()
-	lock.Rollout = c.rollout.ID
+	lock.Rollout, lock.Issuers = c.rollout.ID, nil
 	if lock.Keys == nil {
 		lock.Keys = o.Workspace.Secrets.Fingerprints()
 	}

@@ -95,7 +95,7 @@ func TestAnUpgradeAsksBeforeItLosesAPodAndKeepsASnapshot(t *testing.T) {
 	b.refused("shop/notebook")
 	b.deleteLocalData = true
 	b.apply("", "No controller will bring back shop/notebook", "Saved a snapshot")
-	if kept := must.Get(filepath.Glob(filepath.Join(b.dir, workspace.SnapshotsName, "*.db"))); len(kept) != 1 || !b.rollout.DeleteLocalData {
+	if kept := must.Get(filepath.Glob(filepath.Join(b.dir, workspace.SnapshotsName, "*.db"))); len(kept) != 1 || b.rollout.KeepBarePods {
 		t.Errorf("the snapshots are %q, and the rollout %+v", kept, b.rollout)
 	}
 }

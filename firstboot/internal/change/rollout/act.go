@@ -62,7 +62,7 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 	}
 	for _, name := range d.Drain {
 		node := cmp.Or(t.drains[name], &drain.Node{Name: name, Reason: drain.ForRollout})
-		drains[name], node.EvictBare = node, r.DeleteLocalData
+		drains[name], node.EvictBare = node, !r.KeepBarePods
 		do(name, "to be drained", func(ctx context.Context, _ Node) error { return t.drain(ctx, node) }, func() {
 			r.Turns[slices.IndexFunc(r.Turns, func(turn Turn) bool { return turn.Node == name })].Draining = false
 		})

@@ -32,7 +32,7 @@ func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner st
 	if err != nil {
 		return answer, err
 	}
-	answer.Seen, answer.Core = max(own[owner].Serial, published[owner].Serial), versionsOf(core)
+	answer.Seen, answer.Core, answer.Stored = max(own[owner].Serial, published[owner].Serial), versionsOf(core), storedOf(core)
 	if len(own) > 0 {
 		answer.Sealed, err = s.blob(ctx, blobOf(own[owner].Ref))
 	}
@@ -129,6 +129,15 @@ func (s *Store) FromCopy(path string, lineage nodeapi.Lineage, owner string) nod
 		SealedPlan: nodeapi.SealedPlan{Sealed: s.planOf(kept, owner)}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
 		Epoch: kept.Epoch, Revision: kept.Revision,
 	}
+}
+
+func storedOf(entries Entries) (digests []string) {
+	for _, e := range entries {
+		if e.Stored != "" {
+			digests = append(digests, e.Stored)
+		}
+	}
+	return digests
 }
 
 func versionsOf(entries Entries) map[string]plan.Versions {

@@ -108,7 +108,7 @@ func (s *Store) begin(ctx context.Context, cluster string, header nodeapi.Public
 		}
 		next := Record{Cluster: cluster, Index: name, Cordoned: latest.Cordoned, revision: latest.revision, Rollout: nodeapi.Rollout{
 			ID: latest.ID + 1, State: nodeapi.RolloutMoving, Published: time.Now().UTC().Truncate(time.Second), By: header.By,
-			DeleteLocalData: header.DeleteLocalData,
+			KeepBarePods: header.KeepBarePods,
 		}}
 		if err := s.saveRecord(ctx, &next); !errors.Is(err, errOvertaken) {
 			if err == nil {

@@ -34,7 +34,9 @@ type Entry struct {
 	// Files are the digests of its pinned programs and images.
 	Files    []string      `json:"files,omitempty"`
 	Versions plan.Versions `json:"versions"`
-	Identity pki.Identity  `json:"identity"`
+	// Stored is plan.StoredDigest.
+	Stored   string       `json:"stored,omitempty"`
+	Identity pki.Identity `json:"identity"`
 	// Peer is zero for a pool.
 	Peer plan.Peer `json:"peer,omitzero"`
 	// Dropped marks an owner that the latest publication lacks. Its serial still counts as seen.
@@ -44,7 +46,7 @@ type Entry struct {
 func entryOf(p *plan.Opened) Entry {
 	e := Entry{Ref: p.Ref, Firstboot: p.Envelope.Firstboot, Identity: p.Node.Owner()}
 	if p.Plan != nil {
-		e.Versions = p.Plan.Versions()
+		e.Versions, e.Stored = p.Plan.Versions(), p.Plan.StoredDigest()
 		for _, artifact := range p.Plan.Artifacts {
 			if artifact.SHA256 != "" {
 				e.Files = append(e.Files, artifact.SHA256)

@@ -21,7 +21,10 @@ func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []
 		}
 		return p, why, nil
 	}
+	unknown, digest := committed == nil || committed.Node.User() != embedded.Node.User(), embedded.Plan.StoredDigest()
 	switch {
+	case unknown && digest != "" && len(cluster.Stored) > 0 && !slices.Contains(cluster.Stored, digest):
+		return nil, "", fmt.Errorf("plan %d in its config has other encryption keys, issuers or audiences than the cluster's API servers", embedded.Ref.Serial)
 	case committed == nil:
 		return fitting(embedded, "the cluster had no plan for it", checkSkew)
 	case committed.Ref == embedded.Ref:

@@ -79,12 +79,17 @@ func TestWhichPlanABlankNodeRuns(t *testing.T) {
 			p.Units, p.APIServer.Issuers = []plan.Unit{{Name: plan.APIServerUnit}}, []string{issuer}
 		}
 	}
+	cluster.Stored = []string{choosePlan(1, 34, issuing("a")).Plan.StoredDigest()}
+	if _, _, err := Choose(choosePlan(1, 34, issuing("a")), nil, cluster, nil); err != nil {
+		t.Errorf("a new control plane like the others: %v", err)
+	}
 	for want, row := range map[string]struct{ embedded, committed *plan.Opened }{
 		"(sshKeys), and plan 1 in its config is older":     {choosePlan(1, 33, keyed), current},
 		"plan 5 in its config is from a lock file":         {choosePlan(5, 34, keyed), current},
 		"plan 6 in its config is outside the version skew": {choosePlan(6, 35, moved), current},
 		"plan 7 in its config differs in what nothing can": {choosePlan(7, 34, moved, renumbered), current},
 		"plan 7 in its config is unsafe: pods hold tokens": {choosePlan(7, 34, keyed, issuing("b")), choosePlan(5, 34, issuing("a"))},
+		"has other encryption keys, issuers":               {choosePlan(1, 34, issuing("b")), nil},
 		"a kubelet of 1.30.0 does not fit":                 {choosePlan(1, 30), nil},
 		"plan 6 is outside the version skew":               {choosePlan(6, 30, reborn), current},
 		"a kubelet of 1.30.0 is too far behind the 1.34.0": {choosePlan(1, 29), choosePlan(2, 30)},

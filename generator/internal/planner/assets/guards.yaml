@@ -25,6 +25,13 @@ spec:
       size(object.metadata.?generateName.orValue("")) <= 320
     message: a node's CSR must be small
     reason: Forbidden
+  {{- /* The API server keeps the field sets that a client sends, whatever they name. */}}
+  - expression: >-
+      object.metadata.?managedFields.orValue([]).all(m, size(m.?apiVersion.orValue("")) <= 64 && [m.?fieldsV1.orValue({})].all(f,
+      size(f) <= 3 && f.all(a, size(a) <= 64 && size(f[a]) <= 12 && f[a].all(b, size(b) <= 64 && size(f[a][b]) <= 4 &&
+      f[a][b].all(c, size(c) <= 320 && size(f[a][b][c]) == 0)))))
+    message: a node's CSR must be small
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
