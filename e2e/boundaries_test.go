@@ -128,15 +128,15 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 	})
 
 	c.Check("an address holds one clone's name", func(c *scenario.Cluster) {
-		clone := scenario.Clone{Machine: "clone", Pool: "burst", OS: lab.Flatcar, MAC: "52:54:00:00:00:01", Address: "192.0.2.131"}
 		const first, second = "burst-525400000001", "burst-525400000002"
+		clone := scenario.Clone{Machine: first, Pool: "burst", OS: lab.Flatcar, MAC: "52:54:00:00:00:01", Address: "192.0.2.131"}
 		c.BootClones(clone)
 		c.Ready(first)
-		earlier := c.KubeAs([]byte(c.Exec("clone", "cat "+plan.KubeletCertPath)))
+		earlier := c.KubeAs([]byte(c.Exec(first, "cat "+plan.KubeletCertPath)))
 		clone.MAC = "52:54:00:00:00:02"
 		c.BootClones(clone)
-		c.Ready(second)
-		absent(c, first)
+		c.Waits(first, nodeapi.StepEnrol, "AddressTaken", first)
+		c.Eventually("the new name takes the place of the last", clonesAre(c, second))
 		must.Get(earlier.Core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: first}}, metav1.CreateOptions{}))
 		c.Eventually("the earlier name's certificate keeps no Node", clonesAre(c, second))
 		c.Rekindle("remove", "burst", "--yes")
