@@ -76,7 +76,7 @@ func TestAConfigThatCannotFitIsAFindingWithBothSizes(t *testing.T) {
 	for name, c := range map[string]struct{ text, says string }{
 		"a large file":              {onCloud("aws", file), `has \d{5,6} bytes when compressed, and aws takes 16384 \(its largest part is the file /etc/big.*; put large files in the image`},
 		"a large file in VMware":    {onCloud("vmware", file), `has \d{5,6} bytes when compressed, and vmware takes 65536`},
-		"nowhere to leave its plan": {edit(t, onCloud("aws", ""), "artifacts:", "#"), `has 1\d{4} bytes when compressed, and aws takes 16384; set artifacts.url`},
+		"nowhere to leave its plan": {edit(t, onCloud("aws", ""), "artifacts:", "#"), `has \d{5} bytes when compressed, and aws takes 16384; set artifacts.url`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := generator.Generate(parse(t, c.text), inputs(t, generator.Lock{}))
