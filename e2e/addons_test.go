@@ -164,7 +164,7 @@ nodes:
 // enrolPastWebhook exempts one after another of the resources that a new node cannot do without.
 // Each wait must name the webhook.
 func enrolPastWebhook(c *scenario.Cluster) {
-	exempt := "csinodes leases tokenreviews selfsubjectreviews"
+	exempt := "csinodes leases" // since 1.37, no webhook sees the reviews
 	apply := func() {
 		addonManifest(c, "webhook.yaml", "EXEMPT", exempt)
 		c.Kubectl("apply", "-f", "webhook.yaml")
@@ -173,7 +173,7 @@ func enrolPastWebhook(c *scenario.Cluster) {
 	webhookRefuses(c)
 	c.Boot("w-2")
 	for _, need := range []struct{ resource, wait string }{
-		{"certificatesigningrequests", "its CSR"}, {"nodes", "register its Node"}, {"subjectaccessreviews", "reach its kubelet"},
+		{"certificatesigningrequests", "its CSR"}, {"nodes", "register its Node"},
 	} {
 		c.Check("it covers "+need.resource, func(c *scenario.Cluster) {
 			c.Within(soon, "w-2 names the webhook", func(ctx context.Context) error {
@@ -293,7 +293,7 @@ nodes:
 	})
 
 	c.Check("there is no built-in network, no kube-proxy and no open metrics port", func(c *scenario.Cluster) {
-		const traces = "ls /etc/cni/net.d; ip -brief link; nft list tables; ps -eo comm"
+		const traces = "ls /etc/cni/net.d; ip -brief link; ! command -v nft || nft list tables; ps -eo comm"
 		for _, name := range c.Names() {
 			found := c.Exec(name, traces)
 			c.Must(scenario.Contains(found, "10-addon.conflist", "kubelet"))
