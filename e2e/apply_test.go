@@ -23,7 +23,7 @@ import (
 const longestGap = 10 * time.Second
 
 const (
-	gate = "MutableCSINodeAllocatableCount"
+	gate = "MutablePVNodeAffinity"
 
 	// validate cannot know that the API server refuses this file.
 	badAuditPolicy = `
@@ -238,7 +238,7 @@ func hasSettings(c *scenario.Cluster, maxPods int, names ...string) {
 			if err != nil {
 				return err
 			}
-			if !strings.Contains(string(metrics), `kubernetes_feature_enabled{name="`+gate+`",stage="BETA"} 1`) {
+			if !strings.Contains(string(metrics), `kubernetes_feature_enabled{name="`+gate+`",stage="ALPHA"} 1`) {
 				return fmt.Errorf("the API server of %s runs without the gate", name)
 			}
 		}
