@@ -156,7 +156,7 @@ func TestRollbackAlone(t *testing.T) {
 	isBack := func(c *scenario.Cluster) {
 		c.RunPlan(1, "cp-1")
 		c.Kubectl("get", "configmap", "kept")
-		c.Exec("cp-1", "test ! -e /etc/kubernetes/audit.yaml && ! grep audit-policy-file "+apiServerUnit)
+		c.Exec("cp-1", "test ! -e /etc/kubernetes/audit.yaml && ! grep -F audit.yaml "+apiServerUnit)
 	}
 
 	c.Step("a bad change undoes itself", func(c *scenario.Cluster) {
@@ -167,7 +167,7 @@ func TestRollbackAlone(t *testing.T) {
 
 	c.Step("also across a power cut", func(c *scenario.Cluster) {
 		applying := c.StartApply()
-		cutPowerOnceFileHas(c, apiServerUnit, "audit-policy-file")
+		cutPowerOnceFileHas(c, apiServerUnit, "audit.yaml")
 		c.Ends(applying, 1, "has failed there before", "cp-1 rolled back from plan 2", auditError)
 		isBack(c)
 	})
