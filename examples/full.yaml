@@ -48,6 +48,7 @@ artifacts:
 registries:
   docker.io: {mirrors: ["https://mirror.example.com"]}
   registry.example.com: {username: puller, password: "env:REGISTRY_PASSWORD"}   # or file:PATH
+  "192.0.2.50:5000": {skipVerify: false} # true: take any certificate from this host
 
 proxy:
   http: http://proxy.example.com:3128

@@ -40,6 +40,7 @@ type System struct {
 type Registry struct {
 	Mirrors            []string
 	Username, Password string
+	SkipVerify         bool
 }
 
 // Supplies reads the registries' passwords, as Generate does. It needs no secrets file.
@@ -52,7 +53,7 @@ func (c *Cluster) Supplies() (Supplies, error) {
 		Downloads: downloads(cluster), Images: planner.Images(cluster), Arches: arches(cluster), Registries: map[string]Registry{},
 	}
 	for _, r := range cluster.Registries {
-		s.Registries[r.Host] = Registry{Mirrors: slices.Clone(r.Mirrors), Username: r.Username, Password: string(r.Password)}
+		s.Registries[r.Host] = Registry{Mirrors: slices.Clone(r.Mirrors), Username: r.Username, Password: string(r.Password), SkipVerify: r.SkipVerify}
 	}
 	for _, n := range cluster.Machines() {
 		s.TrustedCAs = append(s.TrustedCAs, n.TrustedCAs...)

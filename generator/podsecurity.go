@@ -21,9 +21,8 @@ func (c *Cluster) NamespaceLevels() map[string]string {
 	levels := map[string]string{}
 	for _, m := range c.file.Cluster.Manifests {
 		for _, o := range m.Objects {
-			metadata := o.Get("metadata")
-			if level := metadata.Get("labels").Get(PodSecurityLabel); level != nil && o.Get("kind").Text == "Namespace" {
-				levels[metadata.Get("name").Text] = level.Text
+			if level := o.Metadata.Labels[PodSecurityLabel]; level != "" && o.Kind == "Namespace" {
+				levels[o.Metadata.Name] = level
 			}
 		}
 	}

@@ -35,7 +35,7 @@ defaults:
     config: # the cgroups and the disk are the host's
       failCgroupV1: false
       imageGCHighThresholdPercent: 100
-      evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
+      evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%", imagefs.inodesFree: "0%"}
 `
 
 // FiveNodes is three control planes and two workers, in both config formats and

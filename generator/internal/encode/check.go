@@ -74,9 +74,15 @@ var yamlLine = regexp.MustCompile(`yaml: unmarshal errors:|\s+line \d+:| ` + "`[
 
 func checkButane(fragment *spec.Value, os profiles.OS, found *spec.Findings) {
 	specification := fmt.Sprintf("see Butane's specification of %s %s", os.ButaneVariant, os.ButaneVersion)
-	for key, want := range map[string]string{"variant": os.ButaneVariant, "version": os.ButaneVersion} {
-		if value := fragment.Get(key); value != nil && value.Text != want {
-			found.Error(value.Pos, fmt.Sprintf("Butane's %s is %s on %s", key, want, os.Name), "leave it out")
+	if value := fragment.Get("variant"); value != nil && value.Text != os.ButaneVariant {
+		found.Error(value.Pos, fmt.Sprintf("Butane's variant is %s on %s", os.ButaneVariant, os.Name), "leave it out")
+	}
+	// A later version of a variant only adds to an earlier one.
+	if value := fragment.Get("version"); value != nil {
+		var written, ours plan.Version
+		_ = ours.UnmarshalText([]byte(os.ButaneVersion)) // the profile's own
+		if written.UnmarshalText([]byte(value.Text)) != nil || written.Major != ours.Major || written.CompareMinor(ours) > 0 {
+			found.Error(value.Pos, fmt.Sprintf("Butane's version is %s on %s, or an earlier one", os.ButaneVersion, os.Name), "leave it out")
 		}
 	}
 	if replace := fragment.Get("ignition").Get("config").Get("replace"); replace != nil {

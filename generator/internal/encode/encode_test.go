@@ -152,7 +152,6 @@ func TestCheck(t *testing.T) {
 		"a relative path":       {"butane: {storage: {files: [{path: etc/x}]}}", "cluster.yaml:12:37: error: butane.storage.files.0.path: path not absolute"},
 		"a wrong type":          {"butane: {storage: {files: secret}}", "error: butane has a value of the wrong type: cannot unmarshal !!str into"},
 		"a decimal mode":        {"butane: {storage: {files: [{path: /x, mode: 644}]}}", "warning: butane.storage.files.0.mode"},
-		"a local file":          {"butane: {storage: {files: [{path: /x, contents: {local: x}}]}}", "error: butane.storage.files.0.contents.local"},
 		"another version":       {"butane: {version: 9.0.0}", "error: Butane's version is 1.1.0 on flatcar"},
 		"a replaced config":     {"butane: {ignition: {config: {replace: {inline: '{}'}}}}", "error: replace would discard"},
 		"an emptied section":    {"butane: {systemd: null}", "error: an empty value would replace"},

@@ -65,3 +65,9 @@ func (f *iniFile) section(name string) {
 }
 
 func (f *iniFile) set(key string, value any) { fmt.Fprintf(f, "%s=%v\n", key, value) }
+
+// besideNetwork reports whether a gateway lies outside the node's networks, as beside a /32, and so must
+// be declared to be on the link.
+func besideNetwork(n *plan.Network, gateway netip.Addr) bool {
+	return (gateway.Is4() || !gateway.IsLinkLocalUnicast()) && !slices.ContainsFunc(n.Addresses, func(p netip.Prefix) bool { return p.Contains(gateway) })
+}

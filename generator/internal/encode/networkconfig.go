@@ -88,11 +88,16 @@ func staticAddresses(link document.Map, n *plan.Network, os profiles.OS) {
 			everywhere, key = "::/0", "gateway6"
 		}
 		// Netplan has deprecated these keys. But for NetworkManager, cloud-init 22.4 turns a route
-		// to ::/0 into one to ::/64, and files every route under the first address's family.
+		// to ::/0 into one to ::/64, and files every route under the first address's family. NetworkManager
+		// itself takes any gateway to be on the link.
 		if os.Network == profiles.NetworkManager {
 			link[key] = gateway.String()
 		} else {
-			routes = append(routes, document.Map{"to": everywhere, "via": gateway.String()})
+			route := document.Map{"to": everywhere, "via": gateway.String()}
+			if besideNetwork(n, gateway) {
+				route["on-link"] = true
+			}
+			routes = append(routes, route)
 		}
 	}
 	if routes != nil {

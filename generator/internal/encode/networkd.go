@@ -100,7 +100,9 @@ func networkdAddresses(f *iniFile, n *plan.Network) {
 		f.set("Address", address)
 	}
 	for _, gateway := range n.Gateways {
-		f.set("Gateway", gateway)
+		if !besideNetwork(n, gateway) {
+			f.set("Gateway", gateway)
+		}
 	}
 	for _, server := range n.DNS {
 		f.set("DNS", server)
@@ -117,5 +119,12 @@ func networkdAddresses(f *iniFile, n *plan.Network) {
 		f.section("DHCPv4")
 		f.set("ClientIdentifier", "mac")
 		f.set("UseMTU", n.MTU == 0)
+	}
+	for _, gateway := range n.Gateways {
+		if besideNetwork(n, gateway) {
+			f.section("Route")
+			f.set("Gateway", gateway)
+			f.set("GatewayOnLink", true)
+		}
 	}
 }

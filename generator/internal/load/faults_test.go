@@ -142,7 +142,7 @@ func TestMistakesInFilesAndUnits(t *testing.T) {
 		{"glob that matches nothing", top("manifests: [addons/*.yaml]"), "10: error", says("no file matches")},
 		{"manifest at a URL", top("manifests: [https://example.com/a.yaml]"), "10: error", says("download")},
 		{"manifest that is no object", top("manifests: [values.yaml]"), "1: error", says("values.yaml:1:1", "metadata.name")},
-		{"manifest that is not YAML", top("manifests: [broken.yaml]"), "2: error", says("broken.yaml:2", "not YAML")},
+		{"manifest that is not YAML", top("manifests: [broken.yaml]"), "1: error", says("broken.yaml:1", "not YAML")},
 	})
 }
 

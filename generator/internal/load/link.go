@@ -167,7 +167,7 @@ func (l *loader) checkLink(e *entry) {
 		switch a := e.Addresses[i]; {
 		case a.IP == g.ip:
 			l.Error(a.Pos, fmt.Sprintf("%s is also the node's gateway (line %d)", a.IP, g.pos.Line), "change one of them")
-		case !a.Prefix().Contains(g.ip) && (g.ip.Is4() || !g.ip.IsLinkLocalUnicast()):
+		case !a.Prefix().Contains(g.ip) && !a.Prefix().IsSingleIP() && (g.ip.Is4() || !g.ip.IsLinkLocalUnicast()):
 			l.Error(a.Pos, fmt.Sprintf("the gateway %s (line %d) is outside the node's network %s", g.ip, g.pos.Line, a.Prefix().Masked()), "give the node a gateway on its own network, or correct the prefix length")
 		default:
 			e.Gateways = append(e.Gateways, g.ip)

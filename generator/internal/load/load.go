@@ -36,7 +36,7 @@ func Parse(path string, data []byte) (*File, spec.Findings) {
 	if document == nil {
 		return nil, l.Findings
 	}
-	cluster := l.cluster(schema.Check(document, &l.Findings))
+	cluster := l.cluster(schema.Check(l.adaptFragments(document), &l.Findings))
 	l.Sort()
 	return &File{Cluster: cluster, dir: l.dir, passwords: l.passwords}, l.Findings
 }

@@ -164,7 +164,7 @@ func TestEveryKeyReachesTheModel(t *testing.T) {
 	equal(t, "etcd", c.Etcd, "{[{quota-backend-bytes 8589934592 false}] {0s 3 /srv/snap}}")
 	equal(t, "api", []any{c.API.Endpoint, c.API.DNSNames, c.API.IPAddresses}, "[[2001:db8::a]:8443 [*.example.com k8s.example.com] [192.0.2.9 2001:db8::a]]")
 	equal(t, "network", c.Network, "{[10.1.0.0/16 fd00:1::/60] [10.2.0.0/24 fd00:2::/112] 25 68 corp.test false}")
-	equal(t, "registries", c.Registries, "[{[2001:db8::5]:5000 [https://m.example.com] v (secret)} {r.example.com [] u (secret)}]")
+	equal(t, "registries", c.Registries, "[{[2001:db8::5]:5000 [https://m.example.com] false v (secret)} {r.example.com [] false u (secret)}]")
 	equal(t, "passwords", []string{string(c.Registries[0].Password), string(c.Registries[1].Password)}, "[p a%s$ from the environment]")
 	equal(t, "proxy", []any{string(c.Proxy.HTTP), string(c.Proxy.HTTPS), c.Proxy.NoProxy}, "[http://u:p%40$@proxy.example.com:3128 socks5://[2001:db8::9]:1080 [.a.test 10.0.0.0/8]]")
 	if len(c.Manifests) != 2 || c.Manifests[0].Name != "addons/a.yaml" || string(c.Manifests[1].Content) != "apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/generator/internal/yamltree"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/textfile"
 )
 
@@ -79,9 +80,7 @@ func (l *loader) manifests(v *spec.Value) []spec.Manifest {
 			}
 			seen[name] = true
 			if data, ok := l.readFile(name, item.Pos); ok {
-				objects := l.checkManifest(l.localPath(name), data, item.Pos)
-				text, _ := textfile.Decode(data) // checkManifest has reported any fault
-				manifests = append(manifests, spec.Manifest{Name: name, Content: text, Objects: objects, Pos: item.Pos})
+				manifests = append(manifests, l.manifest(name, data, item.Pos))
 			}
 		}
 	}
@@ -121,24 +120,20 @@ func (l *loader) glob(v *spec.Value) []string {
 	return matches
 }
 
-// checkManifest returns the objects.
-func (l *loader) checkManifest(path string, data []byte, named spec.Pos) (all []*spec.Value) {
-	documents, ok := yamltree.Parse(path, data, &l.Findings)
-	if ok && len(documents) == 0 {
-		l.Warn(named, "the manifest "+quote(filepath.Base(path))+" holds no object", "fill it in or remove it")
+func (l *loader) manifest(name string, data []byte, named spec.Pos) spec.Manifest {
+	m := spec.Manifest{Name: name, File: l.localPath(name), Pos: named}
+	var fault *textfile.Fault
+	if m.Content, fault = textfile.Decode(data); fault != nil {
+		l.Error(spec.Pos{File: m.File, Line: fault.Line, Column: fault.Column}, fault.Cause, textfile.Remedy)
+		return m
 	}
-	for _, document := range documents {
-		objects := []*spec.Value{document}
-		if list := document.Get("items"); list != nil && strings.HasSuffix(textOr(document.Get("kind"), ""), "List") {
-			objects = list.Items
-		}
-		for _, o := range objects {
-			if textOr(o.Get("apiVersion"), "") == "" || textOr(o.Get("kind"), "") == "" || textOr(o.Get("metadata").Get("name"), "") == "" {
-				l.Error(o.Pos, "this is not a Kubernetes object with apiVersion, kind and metadata.name", "add them, or take the file out of manifests; render charts and kustomizations first")
-				return nil
-			}
-		}
-		all = append(all, objects...)
+	var err error
+	m.Objects, err = plan.ReadObjects(string(m.Content))
+	if wrong, ok := errors.AsType[*plan.ManifestError](err); ok {
+		l.Error(m.At(wrong.Line), "kubectl could not apply the document that starts here, since "+wrong.Cause,
+			"correct it, or take the file out of manifests; render charts and kustomizations first")
+	} else if len(m.Objects) == 0 {
+		l.Warn(named, "the manifest "+quote(filepath.Base(name))+" holds no object", "fill it in or remove it")
 	}
-	return all
+	return m
 }

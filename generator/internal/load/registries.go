@@ -117,6 +117,12 @@ func (l *loader) registries(v *spec.Value) []spec.Registry {
 				r.Mirrors = append(r.Mirrors, mirror)
 			}
 		}
+		skip := f.Value.Get("skipVerify")
+		if r.SkipVerify = boolOr(skip, false); r.SkipVerify && r.Host == everyRegistry {
+			l.Error(skip.Pos, "skipVerify under "+everyRegistry+" would hold for every registry", "put it under the host that it is for")
+		} else if r.SkipVerify {
+			l.Warn(skip.Pos, "whoever is on the way to "+r.Host+" can replace its images and read its login", "put its CA under trustedCAs instead, if you can")
+		}
 		l.login(r, f.Value.Get("username"), f.Value.Get("password"))
 		registries = append(registries, r)
 	}

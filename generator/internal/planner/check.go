@@ -2,12 +2,14 @@ package planner
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
@@ -25,6 +27,7 @@ func Check(c *spec.Cluster) spec.Findings {
 	}
 	checkAccessControl(c.Kubernetes.APIServer, &found)
 	checkIssuers(c.Kubernetes.APIServer, &found)
+	checkPartners(c.Kubernetes.APIServer, &found)
 	checkEtcdTiming(c.Etcd.Args, &found)
 	checkProxyMode(c.Kubernetes.KubeProxy, &found)
 	owned := map[layout]map[string]string{}
@@ -35,6 +38,7 @@ func Check(c *spec.Cluster) spec.Findings {
 			n.checkInputs(component, &found)
 		}
 		n.checkKubeletConfig(&found)
+		n.checkKubeletRules(&found)
 		n.checkContainerd(&found)
 		n.checkHost(&found)
 		n.checkPackages(&found)
@@ -71,7 +75,9 @@ func (c component) check(n node, found *spec.Findings) {
 	for _, arg := range args {
 		instead := c.reserved[flagName(arg)]
 		if i := slices.IndexFunc(ours, func(f flag) bool { return f.name == flagName(arg) }); i >= 0 {
-			instead = ours[i].instead
+			if instead = ours[i].instead; ours[i].value == arg.Value && !ours[i].variable {
+				instead = "" // it says what Rekindle says
+			}
 		}
 		switch word := quoteWord(flag{name: arg.Name, value: arg.Value}.String()); {
 		case instead != "":
@@ -95,6 +101,14 @@ func checkAccessControl(args spec.Args, found *spec.Findings) {
 }
 
 func (n node) checkKubeletConfig(found *spec.Findings) {
+	if n.KubeletConfig == nil {
+		return
+	}
+	bare := n
+	bare.Node = new(*n.Node)
+	bare.KubeletConfig = nil
+	// The last three are the kubelet's own defaults.
+	ours := document.Merge(bare.kubeletConfig(), document.Map{"enableServer": true, "registerNode": true, "port": int64(plan.KubeletPort)}, document.Replace)
 	for _, setting := range ownedKubeletSettings {
 		value := n.KubeletConfig
 		for key := range strings.SplitSeq(setting.key, ".") {
@@ -103,46 +117,8 @@ func (n node) checkKubeletConfig(found *spec.Findings) {
 				value = value.Get(key)
 			}
 		}
-		if value != nil && !value.Refused {
+		if value != nil && !value.Refused && (value.Kind == spec.Null || !reflect.DeepEqual(value.Plain(), document.Lookup(ours, strings.Split(setting.key, ".")...))) {
 			found.Error(value.Pos, "Rekindle owns the kubelet setting "+setting.key, setting.instead)
-		}
-	}
-}
-
-// movedCRISettings maps keys of containerd 1's CRI plugin, which containerd 2 ignores there, to
-// the plugins that have them now.
-var movedCRISettings = map[string]string{
-	"containerd": runtimePlugin, "cni": runtimePlugin, "enable_selinux": runtimePlugin, "enable_cdi": runtimePlugin,
-	"restrict_oom_score_adj": runtimePlugin, "disable_apparmor": runtimePlugin, "device_ownership_from_security_context": runtimePlugin,
-	"max_container_log_line_size": runtimePlugin, "enable_unprivileged_ports": runtimePlugin, "enable_unprivileged_icmp": runtimePlugin,
-	"registry": imagesPlugin, "sandbox_image": imagesPlugin, "max_concurrent_downloads": imagesPlugin,
-}
-
-func (n node) checkContainerd(found *spec.Findings) {
-	user, err := n.userContainerd()
-	if err != nil || len(user) == 0 {
-		return // the loader reports bad TOML
-	}
-	pos := n.Containerd.Pos
-	if version, ok := user["version"]; ok && version != int64(containerdFormat) {
-		found.Error(pos, fmt.Sprintf("containerd's config has version %d, not %v", containerdFormat, version), "write the settings for that version, and leave the version out")
-	}
-	for _, owned := range []struct {
-		path    []string
-		instead string
-	}{
-		{[]string{"grpc", "address"}, "remove it, since the kubelet and add-ons expect " + containerdSocket},
-		{[]string{"plugins", imagesPlugin, "registry", "config_path"}, "set registries, or add files under " + registryHostsDir},
-		{[]string{"plugins", imagesPlugin, "registry", "mirrors"}, "set registries"},
-		{[]string{"plugins", runtimePlugin, "cni", "bin_dir"}, "list the folders in bin_dirs"},
-	} {
-		if document.Lookup(user, owned.path...) != nil {
-			found.Error(pos, "Rekindle owns the containerd setting "+strings.Join(owned.path, "."), owned.instead)
-		}
-	}
-	for key, plugin := range movedCRISettings {
-		if document.Lookup(user, "plugins", "io.containerd.grpc.v1.cri", key) != nil {
-			found.Error(pos, fmt.Sprintf("containerd 2 ignores %s under io.containerd.grpc.v1.cri", key), "set it under "+plugin)
 		}
 	}
 }

@@ -26,7 +26,7 @@ func TestCheck(t *testing.T) {
 		"pod ranges, user's own":   {file{kubernetes: "controllerManager: {args: {allocate-node-cidrs: false}}", top: "network: {cni: none}"}, ""},
 		"no NodeRestriction":       {file{kubernetes: "apiServer: {args: {disable-admission-plugins: 'A,NodeRestriction'}}"}, "error: without NodeRestriction"},
 		"no authorization":         {file{kubernetes: "apiServer: {args: {authorization-mode: AlwaysAllow}}"}, "error: with AlwaysAllow"},
-		"a long argument":          {file{kubernetes: "apiServer: {args: {oidc-client-id: " + strings.Repeat("x", 3000) + "}}"}, "the limit is 2040"},
+		"a long argument":          {file{kubernetes: "apiServer: {args: {api-audiences: " + strings.Repeat("x", 3000) + "}}"}, "the limit is 2040"},
 		"a kubelet setting":        {file{defaults: "kubelet: {config: {authentication: {anonymous: {enabled: true}}}}"}, "kubelet setting authentication.anonymous.enabled"},
 		"its neighbour":            {file{defaults: "kubelet: {config: {authentication: {webhook: {cacheTTL: 1s}}}}"}, ""},
 		"containerd's old format":  {file{defaults: `containerd: "version = 2"`}, "has version 3, not 2"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -92,10 +93,20 @@ func (n node) hostsFiles() []plan.File {
 		start = noRegistry
 	}
 	add := func(r spec.Registry) {
-		files = append(files, publicFile(registryHostsDir+"/"+r.Host+"/hosts.toml", start+hostsFile(r)))
+		own := ""
+		if r.SkipVerify {
+			own = "skip_verify = true\n\n"
+		}
+		files = append(files, publicFile(registryHostsDir+"/"+r.Host+"/hosts.toml", start+own+hostsFile(r, n.cluster.Registries)))
 	}
 	for _, r := range n.cluster.Registries {
-		if len(r.Mirrors) > 0 {
+		if len(r.Mirrors) == 0 && r.SkipVerify {
+			// A file of its own hides the one for all others.
+			if i := slices.IndexFunc(n.cluster.Registries, func(o spec.Registry) bool { return o.Host == others }); i >= 0 {
+				r.Mirrors = n.cluster.Registries[i].Mirrors
+			}
+		}
+		if len(r.Mirrors) > 0 || r.SkipVerify {
 			add(r)
 			hasOthers = hasOthers || r.Host == others
 		}
@@ -108,15 +119,19 @@ func (n node) hostsFiles() []plan.File {
 
 // hostsFile lists the mirrors, which containerd tries in the order of their tables and before the
 // registry itself. It is put together by hand because a TOML encoder sorts the tables.
-func hostsFile(r spec.Registry) string {
+func hostsFile(r spec.Registry, all []spec.Registry) string {
 	var tables []string
 	for _, mirror := range r.Mirrors {
 		// A JSON string is a TOML string too, and encoding one cannot fail.
 		key, _ := json.Marshal(mirror)
 		table := "[host." + string(key) + "]\ncapabilities = ['pull', 'resolve']\n"
 		// containerd appends /v2, unless it is told that the path is complete.
-		if u, err := url.Parse(mirror); err == nil && strings.Contains(u.Path+"/", "/v2/") {
+		u, _ := url.Parse(mirror) // the loader has parsed it
+		if strings.Contains(u.Path+"/", "/v2/") {
 			table += "override_path = true\n"
+		}
+		if slices.ContainsFunc(all, func(host spec.Registry) bool { return host.SkipVerify && strings.EqualFold(host.Host, u.Host) }) {
+			table += "skip_verify = true\n"
 		}
 		tables = append(tables, table)
 	}

@@ -13,6 +13,9 @@ import (
 // volumePluginDir replaces the default under /usr, which the kubelet must be able to create.
 const volumePluginDir = "/var/lib/kubelet/volumeplugins"
 
+// defaultEviction is the kubelet's own.
+const defaultEviction = "memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%,imagefs.available<15%,imagefs.inodesFree<5%"
+
 const (
 	useLabels        = "set the node's labels"
 	useTaints        = "set the node's taints"
@@ -69,6 +72,10 @@ func (n node) kubeletFlags() flags {
 		fs = append(fs, cloneAddressFlag("node-ip", plan.CloneAddressesVariable))
 	} else {
 		fs.own("node-ip", joinList(n.IPs()), useAddress)
+	}
+	if thresholds, _ := lastValue(n.KubeletArgs, "eviction-hard"); thresholds != "" {
+		// The flag replaces all thresholds. Of two for one signal, the kubelet takes the later.
+		fs = append(fs, flag{name: "eviction-hard", value: defaultEviction, additive: true})
 	}
 	if n.cluster.Kubernetes.ExternalCloud {
 		fs.own("cloud-provider", "external", useCloud)

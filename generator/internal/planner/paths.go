@@ -23,7 +23,9 @@ func (n node) ownedPaths() map[string]string {
 	// The paths do not depend on the secrets, and whatever could fail here has a finding of its own.
 	files, _ := n.files(&pki.Secrets{}, "")
 	for _, f := range files {
-		owned[f.Path] = anotherPath
+		if owned[f.Path] = anotherPath; within(f.Path, registryHostsDir) {
+			owned[f.Path] = "say it under registries, with mirrors and skipVerify, and trustedCAs"
+		}
 	}
 	for _, a := range n.artifacts(nil) {
 		for _, install := range a.Install {

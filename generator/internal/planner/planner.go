@@ -174,7 +174,9 @@ func (n node) record(generation int) plan.Record {
 	if !n.Has(spec.Worker) {
 		r.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
 	}
-	if platform, _ := profiles.LookupPlatform(string(n.Platform)); platform.Cloud {
+	// A node with a single address sees no other on its link, and both ends of a path must decide alike.
+	single := n.Static() && slices.ContainsFunc(n.Addresses, func(a spec.Address) bool { return a.Prefix().IsSingleIP() })
+	if platform, _ := profiles.LookupPlatform(string(n.Platform)); platform.Cloud || single {
 		r.Labels[plan.VXLANLabel] = plan.VXLANAlways
 	}
 	for _, label := range n.Labels {

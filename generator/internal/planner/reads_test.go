@@ -55,7 +55,7 @@ func TestThePlanListsThePasswordsInItsFiles(t *testing.T) {
 	t.Setenv("REGISTRY_PASSWORD", "of a registry")
 	p := file{
 		top: "registries: {registry.example.com: {username: me, password: 'env:REGISTRY_PASSWORD'}}",
-		defaults: `containerd: "plugins.x = {hosts = [{password = 'inline'}]}", ` +
+		defaults: `containerd: "plugins.'a.b.c.d' = {hosts = [{password = 'inline'}]}", ` +
 			`files: [{path: /etc/mine.toml, content: "password = 'in a file'"}]`,
 	}.plan(t, "w").Plan
 	if want := []string{"in a file", "inline", "of a registry"}; !slices.Equal(p.Passwords, want) {

@@ -60,7 +60,11 @@ func (n node) kubeletResources() document.Map {
 		})
 	}
 	config := document.Map{}
-	if !sets("kubeReserved", "kube-reserved", "systemReserved", "system-reserved", "reservedMemory", "reserved-memory") {
+	if n.kubeletSetting("evictionHard", "").set {
+		config["mergeDefaultEvictionSettings"] = true // or one threshold would turn the others off
+	}
+	if !sets("kube-reserved", "reservedMemory", "reserved-memory") && !n.kubeletSetting("kubeReserved", "").has("memory") &&
+		!n.kubeletSetting("systemReserved", "system-reserved").has("memory") {
 		config["kubeReserved"] = document.Map{"memory": fmt.Sprint(n.reservedMemory(), "Mi")}
 	}
 	const gate = "GracefulNodeShutdown"

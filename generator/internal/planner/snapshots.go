@@ -2,7 +2,6 @@ package planner
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -25,15 +24,14 @@ func (n node) snapshots() *plan.Snapshots {
 
 // eviction returns the highest of the kubelet's thresholds for free disk space.
 func (n node) eviction() (highest plan.Threshold) {
-	// The kubelet's own hold unless there are others, or as well as those if it is told to merge them.
-	if _, flagged := lastValue(n.KubeletArgs, "eviction-hard"); !flagged && n.KubeletConfig.Get("evictionHard") == nil ||
-		n.KubeletConfig.Get("mergeDefaultEvictionSettings").Plain() == true {
-		highest.Percent = 15
-	}
 	for key, flag := range map[string]string{"evictionHard": "eviction-hard", "evictionSoft": "eviction-soft"} {
 		flagged, _ := lastValue(n.KubeletArgs, flag)
-		for _, signal := range []string{"nodefs.available", "imagefs.available"} {
-			amount := fmt.Sprint(n.KubeletConfig.Get(key).Get(signal).Plain())
+		for signal, amount := range map[string]string{"nodefs.available": "10%", "imagefs.available": "15%"} {
+			if set := n.KubeletConfig.Get(key).Get(signal); set != nil {
+				amount = set.Text
+			} else if key == "evictionSoft" {
+				amount = ""
+			}
 			for _, rule := range splitList(flagged) {
 				if rest, found := strings.CutPrefix(rule, signal+"<"); found {
 					amount = rest

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 )
 
@@ -31,6 +32,41 @@ func checkEtcdTiming(args spec.Args, found *spec.Findings) {
 	if heartbeat == 0 || election < factor*heartbeat || election > longest {
 		found.Error(pos, fmt.Sprintf("etcd does not start with a heartbeat-interval of %d ms and an election-timeout of %d ms", heartbeat, election),
 			fmt.Sprintf("set both, with the timeout at least %d times the interval and at most %d", factor, longest))
+	}
+}
+
+// checkPartners finds arguments of the API server that need or exclude each other.
+func checkPartners(args spec.Args, found *spec.Findings) {
+	given := func(name string) bool {
+		value, _ := lastValue(args, name)
+		return value != ""
+	}
+	for _, arg := range args {
+		var needs, excludes []string
+		switch name := flagName(arg); {
+		case strings.HasPrefix(name, "oidc-"):
+			needs, excludes = []string{"oidc-issuer-url", "oidc-client-id"}, []string{"authentication-config"}
+		case name == "authorization-mode" && slices.Contains(splitList(arg.Value), "Webhook"):
+			needs, excludes = []string{"authorization-webhook-config-file"}, []string{"authorization-config"}
+		case name == "authorization-mode" && slices.Contains(splitList(arg.Value), "ABAC"):
+			needs, excludes = []string{"authorization-policy-file"}, []string{"authorization-config"}
+		case name == "authorization-mode", strings.HasPrefix(name, "authorization-webhook-"):
+			excludes = []string{"authorization-config"}
+		case name == "enable-admission-plugins":
+			for _, plugin := range splitList(arg.Value) {
+				if plugin == "EventRateLimit" || plugin == "ImagePolicyWebhook" {
+					needs = []string{admissionFlag}
+				}
+			}
+		}
+		if i := slices.IndexFunc(needs, func(name string) bool { return !given(name) }); i >= 0 {
+			found.Error(arg.Pos, fmt.Sprintf("the API server does not start with this --%s and no --%s", arg.Name, needs[i]), "add that, or remove this")
+		} else if i := slices.IndexFunc(excludes, given); i >= 0 {
+			found.Error(arg.Pos, fmt.Sprintf("the API server does not start with both --%s and --%s", arg.Name, excludes[i]), "put the setting in that file")
+		}
+		if flagName(arg) == "oidc-issuer-url" && !strings.HasPrefix(arg.Value, "https://") && !strings.HasPrefix(arg.Value, schema.FillIn) {
+			found.Error(arg.Pos, "the API server does not start with an --oidc-issuer-url that is not HTTPS", "write it as https://login.example.com")
+		}
 	}
 }
 

@@ -2,7 +2,6 @@
 package podsecurity
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -58,9 +57,8 @@ type object struct {
 	} `json:"spec"`
 }
 
-func decode(v *spec.Value) (o object) {
-	text, _ := json.Marshal(v.Plain()) // the API server reports what is malformed,
-	_ = json.Unmarshal(text, &o)       // and a field of another kind's shape is skipped
+func decode(declared plan.Object) (o object) {
+	_ = json.Unmarshal(declared.Body, &o) // a field of another kind's shape is skipped, and the API server reports the rest
 	return o
 }
 
@@ -81,22 +79,23 @@ func Check(level plan.PodSecurity, manifests []spec.Manifest) (found spec.Findin
 		return nil
 	}
 	labels := map[string]map[string]string{}
-	workloads := map[spec.Pos]object{}
 	for _, m := range manifests {
-		for _, v := range m.Objects {
-			if o := decode(v); o.Kind == "Namespace" {
+		for _, o := range m.Objects {
+			if o.Kind == "Namespace" {
 				labels[o.Metadata.Name] = o.Metadata.Labels
-			} else if _, makesPods := o.pod(); makesPods {
-				workloads[v.Pos] = o
 			}
 		}
 	}
-	for pos, o := range workloads {
-		pod, _ := o.pod()
-		namespace := cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault)
-		if why := Rejection(level, metav1.ObjectMeta{Name: namespace, Labels: labels[namespace]}, pod); why != "" {
-			found.Error(pos, fmt.Sprintf("Pod Security would reject the pods of the %s %s, for %s", o.Kind, o.Metadata.Name, why),
-				fmt.Sprintf("declare the Namespace %s in a manifest with the label %s: privileged, or lower kubernetes.podSecurity", namespace, Label))
+	for _, m := range manifests {
+		for _, o := range m.Objects {
+			pod, makesPods := decode(o).pod()
+			if !makesPods {
+				continue
+			}
+			if why := Rejection(level, metav1.ObjectMeta{Name: o.Namespace(), Labels: labels[o.Namespace()]}, pod); why != "" {
+				found.Error(m.At(o.Line), fmt.Sprintf("Pod Security would reject the pods of the %s %s, for %s", o.Kind, o.Metadata.Name, why),
+					fmt.Sprintf("declare the Namespace %s in a manifest with the label %s: privileged, or lower kubernetes.podSecurity", o.Namespace(), Label))
+			}
 		}
 	}
 	found.Sort()

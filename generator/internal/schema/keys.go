@@ -97,6 +97,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 	}},
 	{name: "registries", shape: table, doc: "Image registries by host, such as `docker.io`. `_default` sets mirrors for all the others.", elem: &key{shape: object, secret: true, keys: []*key{
 		{name: "mirrors", shape: list, elem: lines, doc: "URLs to try, in order, before the registry itself."},
+		{name: "skipVerify", shape: boolean, doc: "Take any certificate from this host, be it a registry or a mirror. Prefer `trustedCAs`."},
 		{name: "username", doc: "The user to log in as."},
 		{name: "password", doc: "Where `generate` finds the password: `env:VARIABLE` or `file:PATH`."},
 	}}},

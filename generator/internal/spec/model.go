@@ -137,11 +137,12 @@ type Network struct {
 
 // Registry says how to reach one image registry.
 type Registry struct {
-	Host     string   // host or host:port, or _default for every registry
-	Mirrors  []string // http or https URLs, in the order to try
-	Username string
-	Password Secret // empty unless the cluster was loaded for generating
-	Pos      Pos
+	Host       string   // host or host:port, or _default for every registry
+	Mirrors    []string // http or https URLs, in the order to try
+	SkipVerify bool     // for calls to this host
+	Username   string
+	Password   Secret // empty unless the cluster was loaded for generating
+	Pos        Pos
 }
 
 // Secret is text that formatting never shows. Convert it to a string to use it.
@@ -164,5 +165,9 @@ type Manifest struct {
 	Name    string // its path from the cluster file's folder, with forward slashes
 	Content []byte
 	Pos     Pos
-	Objects []*Value
+	File    string // its path on this computer
+	Objects []plan.Object
 }
+
+// At returns the start of a line of the manifest.
+func (m Manifest) At(line int) Pos { return Pos{File: m.File, Line: line, Column: 1} }

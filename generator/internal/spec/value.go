@@ -32,6 +32,8 @@ type Value struct {
 	Items  []*Value // of a List
 	Fields []Field  // of a Map, in the order written; keys are distinct
 	Pos    Pos
+	// Bare is true for a scalar without quotes or a tag, and Binary for one with the tag !!binary.
+	Bare, Binary bool
 
 	// Refused marks the Null that stands in for a value already reported as wrong, so that one
 	// mistake gives one finding. No accepted cluster holds one.

@@ -151,7 +151,7 @@ func (b *builder) mapping(n *yaml.Node, depth int) (*spec.Value, int) {
 // scalar keeps the text as typed whatever YAML takes it for, so 1.30 never becomes 1.3. A number
 // that JSON cannot hold stays text.
 func (b *builder) scalar(n *yaml.Node) *spec.Value {
-	v := &spec.Value{Kind: spec.String, Text: n.Value, Pos: b.pos(n)}
+	v := &spec.Value{Kind: spec.String, Text: n.Value, Pos: b.pos(n), Bare: n.Style == 0}
 	digits := strings.ReplaceAll(n.Value, "_", "")
 	switch n.ShortTag() {
 	case "!!null":
@@ -173,7 +173,7 @@ func (b *builder) scalar(n *yaml.Node) *spec.Value {
 		if err != nil {
 			return b.refuse(n, "the !!binary value is not base64", "encode it again")
 		}
-		v.Text = string(decoded)
+		v.Text, v.Binary = string(decoded), true
 	}
 	return v
 }

@@ -110,7 +110,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 		result: Result{Artifacts: map[string]string{}, Images: map[string]generator.LockedImage{}},
 	}
 	defer r.progress.stop()
-	r.registry = &auth.Client{Client: r.client, Credential: r.login, Cache: auth.NewCache()}
+	r.registry = &auth.Client{Client: &http.Client{Transport: r.registryTransport()}, Credential: r.login, Cache: auth.NewCache()}
 
 	var wg sync.WaitGroup
 	for _, d := range o.Supplies.Downloads {

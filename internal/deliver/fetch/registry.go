@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/rekindle-k8s/rekindle/generator"
 )
 
 const (
@@ -157,4 +160,24 @@ func DockerLogins(ctx context.Context, host string) (auth.Credential, error) {
 		return auth.EmptyCredential, err
 	}
 	return credentials.Credential(stored)(ctx, host)
+}
+
+// byHost sends the requests for some hosts another way.
+type byHost struct {
+	usual, unverified http.RoundTripper
+	registries        map[string]generator.Registry
+}
+
+func (t byHost) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.registries[strings.ToLower(req.URL.Host)].SkipVerify {
+		return t.unverified.RoundTrip(req)
+	}
+	return t.usual.RoundTrip(req)
+}
+
+// registryTransport takes any certificate from the hosts that nodes take any from.
+func (r *run) registryTransport() http.RoundTripper {
+	unverified := http.DefaultTransport.(*http.Transport).Clone()
+	unverified.TLSClientConfig, unverified.DisableCompression = &tls.Config{InsecureSkipVerify: true}, true
+	return byHost{r.Transport, unverified, r.Supplies.Registries}
 }

@@ -79,7 +79,7 @@ func (l *loader) read(f source.File) (refusal string, err error) {
 		return source.Vault + "; if the file describes the cluster, import a decrypted copy", nil
 	case strings.HasPrefix(f.Text, "#!") && !slices.Contains(yamlExts, ext):
 		return "a script" + dynamic, nil
-	case f.Found && slices.Contains([]string{".cfg", ".md", ".txt", ".rst", ".toml", ".conf"}, ext):
+	case f.Found && slices.Contains([]string{".cfg", ".md", ".rst", ".toml", ".conf"}, ext):
 		return unrelated, nil
 	case !slices.Contains(yamlExts, ext) && !yamlStart.MatchString(f.Text):
 		if f.Found && ext != ".ini" && !anySection.MatchString(f.Text) {

@@ -90,12 +90,35 @@ func (a *Args) Add(v *source.Value) {
 	for _, p := range pairs(v) {
 		a.add(p)
 	}
+	// A template is not evaluated, and an argument without its value would be dropped from among its partners.
+	for _, item := range v.List() {
+		for _, f := range item.Fields {
+			if name := strings.TrimLeft(f.Key, "-"); f.Value.Is(source.Opaque) && pairName.MatchString(f.Key) && !source.NamesSecret(name) && item.Get("value") == nil {
+				a.Need(name, f.Value)
+			}
+		}
+	}
 }
 
 // Set adds one argument that the source has a setting of its own for.
 func (a *Args) Set(name string, v *source.Value) {
 	if text := scalarText(v); text != "" {
 		a.add(pair{name: name, value: text, from: v})
+	}
+}
+
+// Need is Set for an argument that others need: where its value cannot be read, the file asks for it.
+func (a *Args) Need(name string, v *source.Value) {
+	a.Set(name, v)
+	if !slices.ContainsFunc(a.list, func(set arg) bool { return set.name == name }) {
+		a.list = append(a.list, arg{name, FillIn})
+	}
+}
+
+// SetList is Set for an argument that takes a list with commas.
+func (a *Args) SetList(name string, v *source.Value) {
+	if words := v.Words(); len(words) > 0 {
+		a.add(pair{name: name, value: strings.Join(words, ","), from: v})
 	}
 }
 

@@ -210,6 +210,14 @@ func (n *Node) SetKubeletNumber(key string, v *source.Value) {
 	}
 }
 
+// SetKubeletFlag sets a field that the kubelet wants as true or false.
+func (n *Node) SetKubeletFlag(key string, v *source.Value) {
+	if on, ok := source.ParseFlag(v.Peek()); ok {
+		v.Take()
+		n.config.Put(key, &source.Value{Kind: source.Bool, Raw: strconv.FormatBool(on)})
+	}
+}
+
 // showable takes and copies the parts of a value that are neither secret nor opaque.
 func showable(name string, v *source.Value) *source.Value {
 	if !v.IsSet() {

@@ -41,6 +41,7 @@ func Convert(inv *ansible.Inventory, ledger *source.Ledger) (*draft.Cluster, err
 	}
 	hosts := slices.Concat(controlPlane, others)
 	setComponents(c, hosts)
+	setHardening(c, hosts)
 	setNetwork(c, hosts)
 	setEndpoint(c, hosts)
 	setMirrors(c, hosts)
@@ -72,6 +73,7 @@ func addNode(c *draft.Cluster, h *ansible.Host) {
 	n.Kubelet.AddGates(h.Var("kubelet_feature_gates"))
 	n.SetKubeletNumber("maxPods", h.Var("kubelet_max_pods"))
 	n.SetKubeletNumber("podPidsLimit", h.Var("kubelet_pod_pids_limit"))
+	hardenKubelet(n, h)
 	n.AddKubeletConfig(h.Var("kubelet_config_extra_args"))
 	if n.Worker && !n.ControlPlane {
 		n.AddKubeletArgs(h.Var("kubelet_node_custom_flags"))
@@ -91,8 +93,9 @@ func setComponents(c *draft.Cluster, hosts ansible.Hosts) {
 	c.APIServer.Set("service-node-port-range", hosts.Var("kube_apiserver_node_port_range"))
 	c.APIServer.Set("event-ttl", hosts.Var("event_ttl_duration"))
 	if hosts.Var("kube_oidc_auth").Flag(false) {
-		c.APIServer.Set("oidc-issuer-url", hosts.Var("kube_oidc_url"))
-		for _, name := range []string{"client_id", "ca_file", "username_claim", "username_prefix", "groups_claim", "groups_prefix"} {
+		c.APIServer.Need("oidc-issuer-url", hosts.Var("kube_oidc_url"))
+		c.APIServer.Need("oidc-client-id", hosts.Var("kube_oidc_client_id"))
+		for _, name := range []string{"ca_file", "username_claim", "username_prefix", "groups_claim", "groups_prefix"} {
 			c.APIServer.Set("oidc-"+strings.ReplaceAll(name, "_", "-"), hosts.Var("kube_oidc_"+name))
 		}
 	}
@@ -203,6 +206,9 @@ var rules = []source.Rule{
 	source.Because(`renew_certificates`, source.Certificates),
 	source.Because(`_dir$|^kube_(owner|cert_group)$`, source.Layout),
 	source.Because(`^kube_encrypt`, "Rekindle always encrypts Secrets at rest"),
-	source.Because(`audit`, source.Files),
+	source.Because(`^kubernetes_audit$|^audit_log_path`, "Rekindle always keeps an audit log, in /var/log/kubernetes"),
+	source.Because(`audit|admission`, source.Files),
+	source.Because(`^kube_pod_security`, "set kubernetes.podSecurity"),
+	source.Because(`^kubelet_(rotate|auth)|^authorization_modes$|_bind_address$`, "Rekindle decides this, and its choice is the hardened one"),
 	source.Because(`cloud_provider`, source.Cloud),
 }

@@ -14,12 +14,15 @@ import (
 
 // Recognizes reports whether the inventory names the role or has its groups.
 func Recognizes(inv *ansible.Inventory) bool {
-	return inv.Mentions("rke2") || inv.HasGroup("masters") && inv.HasGroup("k8s_cluster")
+	return inv.Mentions("rke2") || inv.HasGroup("rke2_servers") || inv.HasGroup("masters") && inv.HasGroup("k8s_cluster")
 }
 
 // Convert reads the cluster from an inventory and the plays that apply the role.
 func Convert(inv *ansible.Inventory, ledger *source.Ledger) (*draft.Cluster, error) {
 	inv.ApplyPlays("rke2")
+	// These are the groups of Rancher's own playbook.
+	inv.GroupBy("masters", "rke2_servers")
+	inv.GroupBy("workers", "rke2_agents")
 	all := ansible.Hosts(inv.Hosts)
 	serverGroup := cmp.Or(all.Var("rke2_servers_group_name").Text(), "masters")
 	agentGroup := cmp.Or(all.Var("rke2_agents_group_name").Text(), "workers")

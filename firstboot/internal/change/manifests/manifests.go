@@ -78,7 +78,7 @@ func (a *Applier) applyManifest(ctx context.Context, s *session, id string, mani
 	}
 	var first error
 	for _, o := range objects {
-		key := id + hash(o.body)
+		key := id + hash(o.Body)
 		if a.done[key] || !manifest.Essential && slices.ContainsFunc(later, func(m plan.Manifest) bool { return a.declares(m, o) }) {
 			continue
 		}

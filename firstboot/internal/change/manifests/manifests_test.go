@@ -36,13 +36,13 @@ func TestAnEditStaysOnlyInAFieldThatIsYielded(t *testing.T) {
 	if !strings.Contains(string(forced), `"spec":{"paused":false,"progressDeadlineSeconds":9007199254740993}`) || !o.appliedTo(forced) {
 		t.Errorf("it applied %s", forced)
 	}
-	if o.appliedTo(o.body) {
+	if o.appliedTo(o.Body) {
 		t.Error("an object without the annotation counts as applied")
 	}
 }
 
 func TestEveryRemovedGenerationIsBarred(t *testing.T) {
-	policy := string(must.Get(split(removedPolicy(map[string]int{"w-1": 2, "many": usersPerRule})))[0].body)
+	policy := string(must.Get(split(removedPolicy(map[string]int{"w-1": 2, "many": usersPerRule})))[0].Body)
 	for text, want := range map[string]int{"w-1:1": 1, "w-1:2": 1, "w-1:3": 0, "expression": 2} {
 		if got := strings.Count(policy, text); got != want {
 			t.Errorf("the policy has %s %d times", text, got)

@@ -1,25 +1,17 @@
 package manifests
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-type object struct {
-	metav1.TypeMeta
-	Metadata struct{ Name, Namespace string }
-	body     json.RawMessage
-}
+type object struct{ plan.Object }
 
 // withoutValues keeps a Secret's content out of the status and the console. The API server quotes a
 // value of the wrong type, such as a password of digits.
@@ -30,41 +22,20 @@ func (o object) withoutValues(err error) error {
 	return err
 }
 
-// split returns the objects of a stream of documents, with lists opened.
 func split(content string) ([]object, error) {
-	var objects []object
-	for documents := yaml.NewYAMLOrJSONDecoder(strings.NewReader(content), 4096); ; {
-		var document json.RawMessage
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if len(document) == 0 || string(document) == "null" {
-			continue
-		}
-		var list struct {
-			Kind  string
-			Items []json.RawMessage
-		}
-		if json.Unmarshal(document, &list) != nil || !strings.HasSuffix(list.Kind, "List") || list.Items == nil {
-			list.Items = []json.RawMessage{document}
-		}
-		for _, item := range list.Items {
-			o := object{body: item}
-			if err := json.Unmarshal(item, &o); err != nil || o.APIVersion == "" || o.Kind == "" || o.Metadata.Name == "" {
-				return nil, fmt.Errorf("object %d lacks apiVersion, kind or metadata.name", len(objects)+1)
-			}
-			objects = append(objects, o)
-		}
+	read, err := plan.ReadObjects(content)
+	objects := make([]object, len(read))
+	for i, o := range read {
+		objects[i].Object = o
 	}
+	return objects, err
 }
 
 // identity is what two declarations of one object have in common.
 type identity struct{ group, kind, namespace, name string }
 
 func (o object) identity() identity {
-	return identity{o.GroupVersionKind().Group, o.Kind, cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault), o.Metadata.Name}
+	return identity{o.GroupVersionKind().Group, o.Kind, o.Namespace(), o.Metadata.Name}
 }
 
 // appliedAnnotation holds the hash of the declaration that an object was last given. While that stays
@@ -73,13 +44,13 @@ const appliedAnnotation = plan.Annotation + "applied"
 
 func (o object) appliedTo(stored []byte) bool {
 	var have metav1.PartialObjectMetadata
-	return json.Unmarshal(stored, &have) == nil && have.Annotations[appliedAnnotation] == hash(o.body)
+	return json.Unmarshal(stored, &have) == nil && have.Annotations[appliedAnnotation] == hash(o.Body)
 }
 
 // marked returns the body with appliedAnnotation, and without some fields, which are named as in .spec.replicas.
 func (o object) marked(without ...string) ([]byte, error) {
 	var whole unstructured.Unstructured
-	if err := whole.UnmarshalJSON(o.body); err != nil {
+	if err := whole.UnmarshalJSON(o.Body); err != nil {
 		return nil, err
 	}
 	for _, field := range without {
@@ -88,7 +59,7 @@ func (o object) marked(without ...string) ([]byte, error) {
 	if annotations, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "metadata", "annotations"); annotations == nil {
 		unstructured.RemoveNestedField(whole.Object, "metadata", "annotations") // charts often leave a null
 	}
-	if err := unstructured.SetNestedField(whole.Object, hash(o.body), "metadata", "annotations", appliedAnnotation); err != nil {
+	if err := unstructured.SetNestedField(whole.Object, hash(o.Body), "metadata", "annotations", appliedAnnotation); err != nil {
 		return nil, err
 	}
 	return whole.MarshalJSON()

@@ -1,7 +1,6 @@
 package manifests
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,11 +62,11 @@ func (s *session) apply(ctx context.Context, o object, of plan.Manifest) error {
 	for _, resource := range s.resources[base] {
 		if resource.Kind == o.Kind && !strings.Contains(resource.Name, "/") {
 			at := func(r *rest.Request) *rest.Request {
-				return r.AbsPath(base).NamespaceIfScoped(cmp.Or(o.Metadata.Namespace, metav1.NamespaceDefault), resource.Namespaced).
+				return r.AbsPath(base).NamespaceIfScoped(o.Namespace(), resource.Namespaced).
 					Resource(resource.Name).Name(o.Metadata.Name)
 			}
 			stored, err := at(s.api.REST.Get()).DoRaw(ctx)
-			if err == nil && (of.Essential && covers(stored, o.body) || !of.Essential && o.appliedTo(stored)) {
+			if err == nil && (of.Essential && covers(stored, o.Body) || !of.Essential && o.appliedTo(stored)) {
 				return nil
 			} else if err != nil && !apierrors.IsNotFound(err) {
 				return err

@@ -19,7 +19,7 @@ func manifest(name, content string) plan.Plan {
 }
 
 func TestBetween(t *testing.T) {
-	const pod = "{kind: Pod, metadata: {name: a}, env: [{name: DB_PASSWORD, value: WORD}]}"
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, env: [{name: DB_PASSWORD, value: WORD}]}"
 	for name, c := range map[string]struct {
 		before, after plan.Plan
 		want          string
@@ -34,7 +34,7 @@ func TestBetween(t *testing.T) {
 		"a duration":            {plan.Plan{}, plan.Plan{Cluster: plan.Cluster{CertLifetime: time.Hour}}, "~ settings cluster\n    - certLifetime: 0s\n    + certLifetime: 1h0m0s"},
 		"an object moves":       {manifest("a.yaml", pod), manifest("b.yaml", pod), ""},
 		"an object goes":        {manifest("a.yaml", pod), plan.Plan{}, "- object Pod a (it stays in the cluster, since manifests are never pruned)"},
-		"a secret in a list":    {manifest("a", "{kind: SecretList, items: [{metadata: {name: s}, data: {a: b}}]}"), manifest("a", "{kind: SecretList, items: [{metadata: {name: s}, data: {a: c}}]}"), "~ object Secret s (secret, not shown)"},
+		"a secret in a list":    {manifest("a", "{apiVersion: v1, kind: SecretList, items: [{metadata: {name: s}, data: {a: b}}]}"), manifest("a", "{apiVersion: v1, kind: SecretList, items: [{metadata: {name: s}, data: {a: c}}]}"), "~ object Secret s (secret, not shown)"},
 		"a password in a pod":   {manifest("a", pod), manifest("a", strings.Replace(pod, "WORD}", "other}", 1)), "~ object Pod a\n      env:\n    -   value: [removed]\n    +   value: [removed]"},
 		"only a proxy's secret": {plan.Plan{Sources: plan.Sources{Proxy: plan.Proxy{HTTP: "http://a:b@p"}}}, plan.Plan{Sources: plan.Sources{Proxy: plan.Proxy{HTTP: "http://a:c@p"}}}, ""},
 	} {
