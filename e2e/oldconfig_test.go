@@ -70,7 +70,11 @@ nodes:
 
 	c.Step("a first day's config that differs in its keys waits, and says which config it needs", func(c *scenario.Cluster) {
 		c.Edit(`nodes: [{name: cp-2, sshKeys: ["` + presentKey + `"]}]`)
-		c.Apply(0, "reimage cp-2 with")
+		c.Apply(1, "reimage cp-2 with")
+		c.Refuses("wait --for rollout", "cp-2 can get its plan only by a reimage")
+		if r := c.Try("apply", "--dry-run", "--exit-code"); r.Exit != 3 {
+			c.T.Errorf("with a reimage still to do, the dry run exits with %d", r.Exit)
+		}
 		c.Generate()
 		c.Reimage("cp-2")
 		committed(c, "cp-2", 4)

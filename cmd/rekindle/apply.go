@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 
 type applyFlags struct {
 	dryRun, asJSON, yes, force bool
+	exitCode                   bool
 	deleteLocalData            bool
 	timeout                    time.Duration
 	output                     string
@@ -43,6 +45,9 @@ healthy goes back to its last good plan and stops the rollout; the exit status i
 			if err := checkTimeout(flags.timeout); err != nil {
 				return err
 			}
+			if flags.exitCode && !flags.dryRun {
+				return usageError{errors.New("--exit-code goes with --dry-run")}
+			}
 			r, err := flags.run(cmd, g)
 			if !flags.asJSON {
 				return err
@@ -51,13 +56,14 @@ healthy goes back to its last good plan and stops the rollout; the exit status i
 			if r == nil {
 				printed.Report = &apply.Report{Format: apply.Format, Nodes: []apply.NodeChange{}}
 			}
-			if err != nil {
+			if err != nil && !errors.Is(err, errDiffers) {
 				printed.Error = err.Error()
 			}
 			return errors.Join(err, printJSON(cmd.OutOrStdout(), printed))
 		},
 	}
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "show the changes, and make none")
+	cmd.Flags().BoolVar(&flags.exitCode, "exit-code", false, "with --dry-run, exit with 3 if the cluster differs from the cluster file")
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print the changes and the outcome as JSON")
 	cmd.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&flags.force, "force", false, "go ahead although the lock file is behind the cluster or has diverged from it")
@@ -98,7 +104,9 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 	} else if asks {
 		err = r.WritePreview(cmd.ErrOrStderr())
 	}
-	if err = errors.Join(err, r.Refused()); err != nil || a.dryRun {
+	if err = errors.Join(err, r.Refused()); err == nil && a.exitCode && r.Differs() {
+		return r, errDiffers
+	} else if err != nil || a.dryRun {
 		return r, err
 	}
 	if asks {
@@ -106,10 +114,10 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 			return r, err
 		}
 	}
-	if err := operator.Apply(cmd.Context(), r); err != nil || a.asJSON {
-		return r, err
+	if err = operator.Apply(cmd.Context(), r); err == nil && !a.asJSON {
+		err = r.WriteOutcome(cmd.OutOrStdout())
 	}
-	return r, r.WriteOutcome(cmd.OutOrStdout())
+	return r, cmp.Or(err, r.Unfinished())
 }
 
 // waitForRollout is `wait --for rollout`.

@@ -16,7 +16,7 @@ import (
 
 func newGenerateCommand(g *globals) *cobra.Command {
 	var dir string
-	var butane, asJSON bool
+	var butane, asJSON, check bool
 	cmd := &cobra.Command{
 		Use:   "generate",
 		Short: "Write a config for each machine, offline",
@@ -29,6 +29,9 @@ wrong with the input, nothing is changed.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dir == "" {
 				dir = filepath.Join(filepath.Dir(g.file), workspace.OutputName)
+			}
+			if check {
+				return checkGenerated(cmd, g.file, dir, butane)
 			}
 			r, err := generate(g.file, dir, butane)
 			if findings, ok := errors.AsType[generator.Findings](err); ok && asJSON {
@@ -47,6 +50,8 @@ wrong with the input, nothing is changed.`,
 	cmd.Flags().StringVarP(&dir, "output", "o", "", `the folder to write to (default "out" beside the cluster file)`)
 	cmd.Flags().BoolVar(&butane, "butane", false, "also write the Butane source of each Ignition config")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and exit with 3 if the lock file or the output folder is out of date")
+	cmd.MarkFlagsMutuallyExclusive("check", "json")
 	cobra.CheckErr(cmd.MarkFlagDirname("output"))
 	return cmd
 }
@@ -68,6 +73,21 @@ func generate(file, dir string, butane bool) (report, error) {
 	}
 	r.Nodes, r.Pools = r.Nodes[:len(out.Index.Nodes)], r.Nodes[len(out.Index.Nodes):]
 	return r, nil
+}
+
+func checkGenerated(cmd *cobra.Command, file, dir string, butane bool) error {
+	w, err := workspace.Open(file)
+	if err != nil {
+		return err
+	}
+	stale, err := w.Stale(dir, generator.Inputs{Firstboot: carried.Firstboot, Butane: butane})
+	if err != nil || len(stale) == 0 {
+		return err
+	}
+	for _, path := range stale {
+		fmt.Fprintln(cmd.OutOrStdout(), path, "is out of date")
+	}
+	return errDiffers
 }
 
 func printGenerated(w io.Writer, nodes []generatedNode) error {

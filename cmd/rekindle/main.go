@@ -19,6 +19,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitDiffers = 3
 )
 
 // usageError is a mistake on the command line.
@@ -26,6 +27,9 @@ type usageError struct{ error }
 
 // errReported is a failure that the command has already explained.
 var errReported = errors.New("failed")
+
+// errDiffers is the answer of a check that has worked, and has found something to do.
+var errDiffers = errors.New("it differs")
 
 func main() { os.Exit(run(os.Args[1:])) }
 
@@ -46,6 +50,8 @@ func run(args []string) int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, errDiffers):
+		return exitDiffers
 	case misused || !started:
 		fmt.Fprintf(os.Stderr, "rekindle: %v\nRun `%s --help` for usage.\n", err, cmd.CommandPath())
 		return exitUsage

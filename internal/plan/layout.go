@@ -100,6 +100,8 @@ const (
 
 	CNIBinDir  = "/opt/cni/bin"
 	CNIConfDir = "/etc/cni/net.d"
+	// CNIConfPath is the built-in network's. containerd takes the first config by name.
+	CNIConfPath = CNIConfDir + "/10-rekindle.conflist"
 )
 
 // Names in Kubernetes.

@@ -1,12 +1,15 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/workspace/output"
 )
 
@@ -59,6 +62,31 @@ func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output
 		w.warn(LockName, "artifacts.images names images that have not been fetched, so nodes will not preload them", "run `rekindle fetch`")
 	}
 	return out, nil
+}
+
+// Stale returns the paths that Generate would change. An output folder that does not exist has none,
+// since it is not kept in git.
+func (w *Workspace) Stale(dir string, in generator.Inputs) (paths []string, err error) {
+	if err := cmp.Or(w.CheckRecipients(), w.CheckLock()); err != nil {
+		return nil, err
+	}
+	in.Secrets, in.Lock, in.Version = w.Secrets, w.Lock, w.Lock.Rekindle
+	out, err := generator.Generate(w.Cluster, in)
+	if err != nil {
+		return nil, err
+	}
+	if !reflect.DeepEqual(out.Lock.Clone(), w.Lock.Clone()) {
+		paths = append(paths, w.path(LockName))
+	}
+	if missing(dir) {
+		return paths, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(out.Files)) {
+		if path := filepath.Join(dir, filepath.FromSlash(name)); !durable.Holds(path, out.Files[name]) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
 }
 
 // claimSecrets names the cluster in secrets that Init made before the user had chosen a name, so

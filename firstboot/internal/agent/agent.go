@@ -212,7 +212,7 @@ func (a *agent) addSteps(trying bool, quit func()) {
 	clone := &cloneRole{plan: a.plan, board: a.board, units: a.units, peers: a.peers, follower: a.follower, enroller: a.enroller, quit: quit}
 	m := &machine{
 		plan: a.plan, board: a.board, units: a.units, installer: a.installer, disks: a.disks, plans: a.plans, clone: clone,
-		packages: packages.New(a.plan), metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded},
+		drift: host.Drift{Plan: a.plan}, packages: packages.New(a.plan), metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded},
 	}
 	w := newWorker(workerInputs{
 		plan: a.plan, board: a.board, units: a.units, peers: a.peers, installer: a.installer, follower: a.follower,

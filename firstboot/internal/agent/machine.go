@@ -38,6 +38,7 @@ type machine struct {
 	// placed is true once the plan's files are, and prepared once the kernel is set up too.
 	placed, prepared bool
 	metadata         host.Table
+	drift            host.Drift
 	packages         *packages.Installer
 }
 
@@ -100,6 +101,11 @@ func (m *machine) host(ctx context.Context) error {
 		}
 		m.prepared = true
 	}
+	// A tool that hardens or tunes the machine may have set them since.
+	if err := cmp.Or(host.SetSysctls(m.plan.Host.Sysctls), host.RaiseSysctls(m.plan.Host.SysctlFloors)); err != nil {
+		return err
+	}
+	m.warnOfDrift()
 	if !m.plan.Host.KeepSwap {
 		if err := host.SwapOff(ctx); err != nil {
 			return err
@@ -118,7 +124,7 @@ func (m *machine) host(ctx context.Context) error {
 	return nil
 }
 
-// prepare is done once per run, so that it does not fight programs that change the host later.
+// prepare is done once per run.
 func (m *machine) prepare(ctx context.Context) error {
 	// The files come first, since some may say where packages come from.
 	if !m.placed {
@@ -127,10 +133,22 @@ func (m *machine) prepare(ctx context.Context) error {
 		}
 		m.placed = true
 	}
-	if err := m.packages.Modules(ctx); err != nil {
-		return err
+	return m.packages.Modules(ctx)
+}
+
+// warnOfDrift only names files, since somebody may be at work on the machine, or an add-on may need them.
+func (m *machine) warnOfDrift() {
+	for text, paths := range map[string][]string{
+		"these differ from its plan, until firstboot next starts: %s; make the change in the cluster file":                                               m.drift.Edited(),
+		"these change its units, and are not in the cluster file: %s; delete them and restart those units, or add them to files":                         m.drift.DropIns(),
+		"new pods get their network from %s, and not the built-in one; delete that and those pods, unless it is an add-on's that calls the built-in one": m.drift.NetworkConfigs(),
+	} {
+		warning := ""
+		if len(paths) > 0 {
+			warning = fmt.Sprintf(text, strings.Join(paths, ", "))
+		}
+		m.board.Warn(text, warning)
 	}
-	return cmp.Or(host.SetSysctls(m.plan.Host.Sysctls), host.RaiseSysctls(m.plan.Host.SysctlFloors))
 }
 
 func (m *machine) place(ctx context.Context) error {

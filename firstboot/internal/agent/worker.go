@@ -189,6 +189,9 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if own.node == nil {
 		return w.unregistered(ctx, own)
 	}
+	if err := w.mendFlush(ctx); err != nil {
+		return steps.Wait("its rules to be back after a flush of nftables", err, "")
+	}
 	proxy := w.installer.Need("kube-proxy")
 	if proxy == nil && w.plan.HasUnit(plan.KubeProxyUnit) {
 		proxy = w.units.Keep(ctx, plan.KubeProxyUnit, w.proxyHealthy)
@@ -205,4 +208,20 @@ func (w *worker) podNetwork(ctx context.Context) error {
 		return steps.Wait("the controller manager to give its Node a pod range", nil, "if this lasts, check that network.pods has room for another node")
 	}
 	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy)
+}
+
+// mendFlush brings back the rules of others after a firewall's reload. At a boot there are none yet.
+func (w *worker) mendFlush(ctx context.Context) error {
+	if flushed, err := host.Flushed(); !flushed {
+		return err
+	}
+	if w.plan.HasUnit(plan.KubeProxyUnit) {
+		if err := w.units.Restart(ctx, plan.KubeProxyUnit); err != nil {
+			return err
+		}
+	}
+	if err := podnet.RestoreHostPorts(ctx); err != nil {
+		return err
+	}
+	return host.Unflushed()
 }

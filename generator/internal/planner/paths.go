@@ -48,7 +48,7 @@ func (n node) ownedPaths() map[string]string {
 		owned[n.os.NTPFile] = "remove the file, or ntp"
 	}
 	if n.cluster.Network.BuiltinCNI {
-		owned[plan.CNIConfDir+"/10-rekindle.conflist"] = "set network.cni to none to bring your own pod network"
+		owned[plan.CNIConfPath] = "set network.cni to none to bring your own pod network"
 	}
 	owned[containerdConfigPath] = "put the settings in the node's containerd"
 	owned[kubeletConfigPath] = useKubeletConfig

@@ -264,7 +264,7 @@ func only(route nodeapi.Route, fail func(nodeapi.Route) *nodeapi.Error) func(nod
 func TestReimageIsReported(t *testing.T) {
 	b := newBench(t)
 	b.edit("name: w-1,", "name: w-1, os: debian,")
-	b.apply("", "w-1: needs a reimage to change", "reimage w-1 with")
+	b.apply("reimage w-1 with", "w-1: needs a reimage to change")
 }
 
 func TestUpgradeSaysWhereThereIsNoWayBack(t *testing.T) {
@@ -327,7 +327,7 @@ defaults:
 		b.write("password", fill("SECRET-registry"))
 		b.write("objects.yaml", fill("{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: b}, stringData: {word: SECRET-object}}"))
 		b.write("cluster.yaml", strings.Replace(clusterFile, "defaults:\n", fill(secrets), 1))
-		r := b.apply("", "plain"+round, "object Secret b/a", "file /etc/private")
+		r := b.apply("to finish, reimage", "plain"+round, "object Secret b/a", "file /etc/private")
 		if all := b.said.String() + string(must.Get(json.Marshal(r))); strings.Contains(all, "hush") {
 			t.Errorf("a secret is in\n%s", &b.said)
 		}

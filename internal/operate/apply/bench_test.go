@@ -146,7 +146,7 @@ func (b *bench) apply(wantError string, wantSaid ...string) *Report {
 		err = cmp.Or(r.WritePreview(&b.said), o.Apply(b.t.Context(), r))
 	}
 	if err == nil {
-		err = r.WriteOutcome(&b.said)
+		err = cmp.Or(r.WriteOutcome(&b.said), r.Unfinished())
 	}
 	if (err == nil) != (wantError == "") || err != nil && !strings.Contains(err.Error(), wantError) {
 		b.t.Fatalf("got the error %v; want %q, after\n%s", err, wantError, &b.said)

@@ -22,9 +22,30 @@ const (
 	carriesOn  = "the nodes carry on by themselves, and `rekindle wait --for rollout` follows them"
 )
 
-// Await follows whichever rollout is the latest.
+// Await follows whichever rollout is the latest, until the nodes bear out that it is done. What etcd says
+// may be out of date, as after a restore, or while a node that was off catches up.
 func Await(ctx context.Context, f *fleet.Fleet, progress io.Writer) (nodeapi.Rollout, error) {
-	return Follow(ctx, f, nodeapi.Rollout{State: nodeapi.RolloutMoving}, progress, 0)
+	for log := progress; ; log = io.Discard {
+		rollout, err := Follow(ctx, f, nodeapi.Rollout{State: nodeapi.RolloutMoving}, log, 0)
+		if err != nil || rollout.ID == 0 {
+			return rollout, err
+		}
+		if i := slices.IndexFunc(rollout.Nodes, func(p nodeapi.Progress) bool { return p.Phase == nodeapi.PhaseReimage }); i >= 0 {
+			return rollout, fmt.Errorf("%s; %s can get its plan only by a reimage", rollout.Summary(), rollout.Nodes[i].Name)
+		}
+		// One that is skipped cannot take its turn, and says why.
+		behind := f.Survey(ctx, f.Members()).Where(func(a fleet.Answer) bool {
+			p := a.Status.Plan
+			skipped := slices.ContainsFunc(rollout.Nodes, func(n nodeapi.Progress) bool { return n.Name == a.Node.Name && n.Phase == nodeapi.PhaseSkipped })
+			return runs(a) && (!p.Trial.IsZero() || !skipped && p.Good.Serial < rollout.Plans[p.Owner].Published.Serial)
+		})
+		if len(behind) == 0 && !fleet.Ended(ctx) {
+			return rollout, nil
+		}
+		if fleet.Pause(ctx, time.Second); fleet.Ended(ctx) {
+			return rollout, fmt.Errorf("%w; still to take their plans: %s", context.Cause(ctx), fleet.Names(behind))
+		}
+	}
 }
 
 // Follow logs a rollout's progress until it ends, and returns it as last seen. The error is nil only

@@ -41,6 +41,9 @@ func notes(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
 	if was, will, ok := minorUpgrade(taking, func(v plan.Versions) plan.Version { return v.Etcd }); ok {
 		note("no way back: once the last etcd member starts on %s, the data is converted and etcd %d.%d cannot open it, so that node keeps its new plan even if it fails", will, was.Major, was.Minor)
 	}
+	for _, n := range where(nodes, func(n NodeChange) bool { return !n.Was.Etcd.IsZero() && n.Will.Etcd.IsZero() }) {
+		note("%s gives up the etcd role, and a reimage would leave its vote behind; run `rekindle remove %[1]s` before you generate its config", n)
+	}
 	if migrates(taking) {
 		note("%s", migrationNote)
 	}

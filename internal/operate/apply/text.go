@@ -3,6 +3,7 @@ package apply
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -90,9 +91,19 @@ func (r *Report) WriteOutcome(w io.Writer) error {
 			fmt.Fprintf(&out, "%s was skipped, and catches up by itself.\n", p.Name)
 		}
 	}
-	if left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 }); len(left) > 0 {
-		fmt.Fprintf(&out, "To finish, reimage %s with newly generated configs.\n", fleet.Names(left))
-	}
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+// Unfinished returns an error if some nodes can get their plans only by a reimage.
+func (r *Report) Unfinished() error {
+	if left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 }); len(left) > 0 {
+		return fmt.Errorf("the cluster is not yet what the cluster file says; to finish, reimage %s with newly generated configs", fleet.Names(left))
+	}
+	return nil
+}
+
+// Differs reports whether anything is left to publish, or a node that answers runs another plan than the cluster file's.
+func (r *Report) Differs() bool {
+	return r.Changed || r.Unfinished() != nil || slices.ContainsFunc(r.Nodes, func(n NodeChange) bool { return n.Standing == Running && n.From.Hash != n.To.Hash })
 }

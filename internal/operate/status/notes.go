@@ -7,6 +7,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/quorum"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // notes finds what no single node can see.
@@ -24,8 +25,16 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 			notes = append(notes, fmt.Sprintf("there are two etcd clusters, one on %s and one on %s; run `rekindle reset` on the nodes of the one to give up", fleet.Names(voters), fleet.Names(rivals)))
 		}
 		for _, member := range live.Members {
-			if node, err := f.Node(member.Name); err == nil && node.Undeclared {
+			// A member has no name until it has started.
+			switch node, err := f.Node(member.Name); {
+			case member.Name == "":
+			case err != nil:
+				notes = append(notes, fmt.Sprintf("etcd has a member %s that neither the cluster file nor the lock file knows; run `rekindle lock --from-cluster`", member.Peer))
+			case node.Undeclared:
 				notes = append(notes, fmt.Sprintf("%s has left the cluster file, and still counts towards etcd's quorum; run `rekindle remove %[1]s`", node))
+			case !node.Has(pki.Etcd):
+				notes = append(notes, fmt.Sprintf("%s no longer has the etcd role, and still counts towards etcd's quorum; "+
+					"run `rekindle remove %[1]s`, and then generate and reimage it", node))
 			}
 		}
 	}

@@ -90,7 +90,8 @@ func (s *Store) blob(ctx context.Context, name string) ([]byte, error) {
 }
 
 // sweep deletes the blobs that nothing names, if they were written no later than a revision: a
-// publication may be about to name a newer one. It returns the present revision.
+// publication may be about to name a newer one. Those from before the latest publication go at once,
+// since any that was under way then has been refused. It returns the present revision.
 func (s *Store) sweep(ctx context.Context, cluster string, olderThan int64) (int64, error) {
 	stored, err := s.get(ctx, keyBlobs, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	if err != nil {
@@ -104,6 +105,11 @@ func (s *Store) sweep(ctx context.Context, cluster string, olderThan int64) (int
 	for _, entries := range []Entries{published, committed} {
 		for _, e := range entries {
 			named[blobOf(e.Ref)] = named[blobOf(e.Ref)] || !e.Dropped
+		}
+	}
+	for _, kv := range stored.Kvs {
+		if strings.HasPrefix(string(kv.Key), keyBlobs+r.Index+"/") {
+			olderThan = max(olderThan, kv.ModRevision)
 		}
 	}
 	for _, kv := range stored.Kvs {

@@ -101,7 +101,6 @@ func (c *Conductor) conduct(ctx context.Context) {
 	defer c.Warn("rollout", "")
 	wg.Go(func() { t.roster.follow(ctx, c.Records) })
 	wg.Go(func() {
-		// The first sweep only notes the revision.
 		for revision, again := int64(0), true; again; again = live.Pause(ctx, sweepEvery, nil) {
 			var err error
 			if revision, err = c.Store.sweep(ctx, c.Cluster, revision); err != nil && ctx.Err() == nil {

@@ -14,16 +14,20 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// WriteFiles puts a plan's files and units right, and returns the paths that it had to write.
-func WriteFiles(ctx context.Context, p *plan.Plan) ([]string, error) {
+func filesOf(p *plan.Plan) []plan.File {
 	files := slices.Clone(p.Files)
 	for _, unit := range p.Units {
 		if unit.Content != "" {
 			files = append(files, plan.File{Path: unit.Path(), Mode: 0o644, Content: plan.Content(unit.Content)})
 		}
 	}
+	return files
+}
+
+// WriteFiles puts a plan's files and units right, and returns the paths that it had to write.
+func WriteFiles(ctx context.Context, p *plan.Plan) ([]string, error) {
 	var written []string
-	for _, file := range files {
+	for _, file := range filesOf(p) {
 		if info, err := os.Stat(file.Path); err == nil && info.Mode().Perm() == file.Mode.Perm() && durable.Holds(file.Path, file.Content) {
 			continue
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -91,7 +90,7 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if err := mendBridge(self.Ranges, mtu); err != nil {
 		return fmt.Errorf("putting the bridge %s right: %w", bridgeName, err)
 	}
-	path := filepath.Join(plan.CNIConfDir, "10-rekindle.conflist")
+	path := plan.CNIConfPath
 	before, _ := os.ReadFile(path) // there is none at the first boot
 	config, err := json.MarshalIndent(configList(self.Ranges, mtu, hostPortBackend(before, host.HasProgram)), "", "  ")
 	if err != nil {

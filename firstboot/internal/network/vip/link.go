@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // Beside returns the link that has the node's declared address of the VIP's family.
@@ -69,6 +71,9 @@ func (l *kernelLink) Check() error {
 // Hold keeps the address from being chosen as a source: it has no network of its own, which is what
 // IPv4 goes by, and is deprecated from the start, which is what IPv6 goes by.
 func (l *kernelLink) Hold(life time.Duration) error {
+	if err := l.checkFree(); err != nil {
+		return err
+	}
 	size := l.address.BitLen()
 	entry := &netlink.Addr{IPNet: &net.IPNet{IP: l.address.AsSlice(), Mask: net.CIDRMask(size, size)}, ValidLft: int(life / time.Second)}
 	if l.address.Is6() {
@@ -78,6 +83,30 @@ func (l *kernelLink) Hold(life time.Duration) error {
 		return fmt.Errorf("adding the address to %s: %w", l.link.Attrs().Name, err)
 	}
 	return nil
+}
+
+// probeFor is added to every failover. A machine on the link answers within a fraction of it.
+const probeFor = 150 * time.Millisecond
+
+// checkFree calls the address before this machine takes it. An answer to ARP would not do as proof, since
+// some routers give one for every address.
+func (l *kernelLink) checkFree() error {
+	if held, err := l.find(l.address); err != nil || len(held) > 0 {
+		return err
+	}
+	conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(l.address, plan.APIServerPort).String(), probeFor)
+	who := "another machine"
+	if err == nil {
+		_ = conn.Close() // nothing was sent
+		who = "another cluster's API server"
+	} else if !errors.Is(err, unix.ECONNREFUSED) {
+		return nil
+	}
+	neighbours, _ := netlink.NeighList(l.link.Attrs().Index, l.family) // they only add to the message
+	if i := slices.IndexFunc(neighbours, func(n netlink.Neigh) bool { return n.IP.Equal(l.address.AsSlice()) }); i >= 0 {
+		who += ", at the MAC address " + neighbours[i].HardwareAddr.String() + ","
+	}
+	return fmt.Errorf("%s has it already; give api.vip a free address", who)
 }
 
 // Drop leaves alone an entry that Hold cannot have made.

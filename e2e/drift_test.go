@@ -1,0 +1,79 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// noticedWithin is how long a disturbance may go unmended and unnamed.
+const noticedWithin = 30 * time.Second
+
+// TestDrift disturbs running nodes as people and their tools do. The workers have single addresses, each
+// in another of the three dialects of network settings.
+func TestDrift(t *testing.T) {
+	c := scenario.StartBaked(t, `
+api: {vip: 192.0.2.10}
+nodes:
+  - {name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24, os: flatcar}
+  - {name: w-1, address: 192.0.2.21/32, os: flatcar}
+  - {name: w-2, address: 192.0.2.22/32, os: debian}
+  - {name: w-3, address: 192.0.2.23/32, os: fedora-coreos}
+`)
+	c.Deploy("front", 1, "w-1")
+	c.Deploy("back", 1, "cp-1")
+	c.HostPortAnswers("front", "w-1")
+	front := c.Running("front", 1)[0]
+	mended := func(c *scenario.Cluster, node, script string) {
+		c.T.Helper()
+		began := time.Now()
+		c.Exec(node, script)
+		c.Reaches("front", "back")
+		c.HostPortAnswers("front", "w-1")
+		if took := time.Since(began); took > noticedWithin || c.Running("front", 1)[0].Status.PodIP != front.Status.PodIP {
+			c.T.Errorf("it took %s, or the pod was started anew", took)
+		}
+	}
+	named := func(c *scenario.Cluster, texts ...string) {
+		c.T.Helper()
+		c.Within(noticedWithin, "doctor names it", func(context.Context) error { return scenario.Contains(c.Try("doctor").String(), texts...) })
+	}
+
+	c.Step("at first nothing is wrong", func(c *scenario.Cluster) {
+		c.Reaches("front", "back")
+		for _, name := range c.Names() {
+			status, err := c.Status(c.T.Context(), name)
+			if c.Must(err); len(status.Warnings) > 0 {
+				c.T.Errorf("%s warns: %q", name, status.Warnings)
+			}
+		}
+	})
+	for name, script := range map[string]string{
+		"a firewall is reloaded":   "nft flush ruleset",
+		"forwarding is turned off": "sysctl -w net.ipv4.ip_forward=0",
+		"the routes are flushed":   "ip route flush proto 82",
+		"the tunnel is deleted":    "ip link delete rekindle-vx",
+		"the programs are stopped": "systemctl stop kube-proxy kubelet containerd",
+	} {
+		c.Check(name, func(c *scenario.Cluster) { mended(c, "w-1", script) })
+	}
+
+	c.Check("files that another installer left, or somebody edited, are named", func(c *scenario.Cluster) {
+		const dropIn, network = "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", plan.CNIConfDir + "/10-flannel.conflist"
+		c.Exec("w-2", "install -D /dev/null "+dropIn+"; cp "+plan.CNIConfPath+" "+network+"; echo '# tuned' >>/etc/containerd/config.toml")
+		named(c, "w-2", dropIn, network, "/etc/containerd/config.toml")
+	})
+
+	c.Check("a second cluster leaves the VIP alone", func(c *scenario.Cluster) {
+		other := c.Another("{name: other, api: {vip: 192.0.2.10}, nodes: [{name: rival, roles: [control-plane], address: 192.0.2.31/24}]}")
+		other.Bake()
+		other.Boot("rival")
+		other.Says("doctor", "another cluster's API server", c.Machine("cp-1").Hardware().MAC)
+		other.Exec("rival", "! ip -o address | grep 192.0.2.10/")
+	})
+}
