@@ -135,7 +135,11 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 		earlier := c.KubeAs([]byte(c.Exec(first, "cat "+plan.KubeletCertPath)))
 		clone.MAC = "52:54:00:00:00:02"
 		c.BootClones(clone)
-		c.Waits(first, nodeapi.StepEnrol, "AddressTaken", first)
+		// The router may know the old MAC for a while, so the node API is of no use here.
+		c.Eventually("it is denied at first", func(ctx context.Context) error {
+			_, err := c.Machine(first).Exec(ctx, "journalctl --unit="+plan.FirstbootUnit+" | grep 'AddressTaken.*"+first+"'")
+			return err
+		})
 		c.Eventually("the new name takes the place of the last", clonesAre(c, second))
 		must.Get(earlier.Core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: first}}, metav1.CreateOptions{}))
 		c.Eventually("the earlier name's certificate keeps no Node", clonesAre(c, second))

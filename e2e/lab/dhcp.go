@@ -17,6 +17,8 @@ func (l *Lab) reserve(mac string, addr netip.Addr) error {
 	defer l.mu.Unlock()
 	before := l.leases[mac]
 	if addr.IsValid() {
+		// dnsmasq refuses to start with one address for two MACs.
+		maps.DeleteFunc(l.leases, func(_, arg string) bool { return strings.HasSuffix(arg, ","+addr.String()) })
 		l.leases[mac] = "--dhcp-host=" + mac + "," + addr.String()
 	} else {
 		delete(l.leases, mac)
