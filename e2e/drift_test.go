@@ -4,10 +4,14 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -46,12 +50,17 @@ nodes:
 
 	c.Step("at first nothing is wrong", func(c *scenario.Cluster) {
 		c.Reaches("front", "back")
-		for _, name := range c.Names() {
-			status, err := c.Status(c.T.Context(), name)
-			if c.Must(err); len(status.Warnings) > 0 {
-				c.T.Errorf("%s warns: %q", name, status.Warnings)
+		c.Eventually("doctor finds nothing", func(context.Context) error {
+			r := c.Try("doctor", "--json")
+			var report doctor.Report
+			// The lab's disk may well be slow.
+			if json.Unmarshal([]byte(r.Stdout), &report) != nil || len(report.Unchecked) > 0 ||
+				slices.ContainsFunc(report.Causes, func(c doctor.Cause) bool { return c.Kind != doctor.KindSlowDisk && c.Kind != doctor.KindDisk }) {
+				return errors.New(r.String())
 			}
-		}
+			return nil
+		})
+		c.Exec("w-1", "! grep -r rekindle-probe /run/cni/networks")
 	})
 	for name, script := range map[string]string{
 		"a firewall is reloaded":   "nft flush ruleset",
@@ -62,6 +71,24 @@ nodes:
 	} {
 		c.Check(name, func(c *scenario.Cluster) { mended(c, "w-1", script) })
 	}
+
+	for name, fault := range map[string]struct{ rule, says string }{
+		"a firewall that forwards nothing":   {"type filter hook forward priority 0; policy drop;", "its pods cannot"},
+		"a firewall that lets no Service be": {"type filter hook prerouting priority raw; ip daddr 10.96.0.1 drop;", "cannot reach the Service kubernetes"},
+	} {
+		c.Check(name+" is named", func(c *scenario.Cluster) {
+			c.Exec("w-1", "nft 'table inet mine { chain mine { "+fault.rule+" }; }'")
+			defer c.Exec("w-1", "nft delete table inet mine")
+			named(c, "fault 1: ", "w-1", fault.says)
+		})
+	}
+
+	c.Check("an edit that was not applied, and a cordon, are named", func(c *scenario.Cluster) {
+		c.Edit("{defaults: {labels: {rack: a}}}")
+		c.Kubectl("cordon", "w-3")
+		named(c, "not what the cluster file says", "w-3: its Node is cordoned")
+		c.Says("status", "not what the cluster file says")
+	})
 
 	c.Check("files that another installer left, or somebody edited, are named", func(c *scenario.Cluster) {
 		const dropIn, network = "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", plan.CNIConfDir + "/10-flannel.conflist"

@@ -85,11 +85,9 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 		firstboot[n.Arch] = digest(binary)
 		out.Files[artifactPath(firstboot[n.Arch])] = binary
 	}
-	p, err := planner.New(cluster, planner.Inputs{
-		Secrets: in.Secrets, Firstboot: firstboot, Digests: in.Lock.Artifacts, Archives: in.Lock.archives(), Issuers: in.Lock.Issuers,
-	})
+	p, err := newPlanner(cluster, in.Secrets, in.Lock, firstboot)
 	if err != nil {
-		return nil, fmt.Errorf("planning the cluster: %w", err)
+		return nil, err
 	}
 	configs, err := (&run{in: in, root: root, planner: p}).all(cluster.Machines())
 	if err != nil {

@@ -121,6 +121,20 @@ func TestExamplesGenerateTheSameBytesEveryTime(t *testing.T) {
 	}
 }
 
+func TestPlanHashesAreThoseOfGenerate(t *testing.T) {
+	text := withWorkers(t, 2)
+	out := generate(t, text, generator.Lock{})
+	hashes, err := generator.PlanHashes(parse(t, text), inputs(t, out.Lock).Secrets, out.Lock)
+	if err != nil || len(hashes) != len(out.Lock.Nodes) {
+		t.Fatalf("got %v, %v", hashes, err)
+	}
+	for name, n := range out.Lock.Nodes {
+		if hashes[name] != n.Plan {
+			t.Errorf("%s: got %s, want %s", name, hashes[name], n.Plan)
+		}
+	}
+}
+
 func TestASerialRisesOnlyWithTheNodesOwnPlan(t *testing.T) {
 	minimal := example(t, "minimal.yaml")
 	before := generate(t, minimal, generator.Lock{})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +32,14 @@ The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
 			}
 			defer f.Close()
 			ctx, out := cmd.Context(), cmd.OutOrStdout()
+			var report status.Report
 			if watch || !asJSON && !timeline && status.IsTerminal(out) {
-				return status.Watch(ctx, f, status.NewDisplay(out), func(r status.Report) bool { return !watch && r.Complete() }).WriteText(out)
-			}
-			report := status.Get(ctx, f)
-			if ctx.Err() != nil {
+				report = status.Watch(ctx, f, status.NewDisplay(out), func(r status.Report) bool { return !watch && r.Complete() })
+			} else if report = status.Get(ctx, f); ctx.Err() != nil {
 				return context.Cause(ctx)
+			}
+			if err := report.CompareWithFile(f); err != nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "The nodes' plans were not compared with the cluster file: %v\n", err)
 			}
 			if timeline && !asJSON {
 				return report.WriteTimeline(out)

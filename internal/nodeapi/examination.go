@@ -23,6 +23,8 @@ type ExamineQuery struct {
 	PathsOnly bool `json:"pathsOnly,omitempty"`
 	// Missing names nodes that do not answer at their declared address.
 	Missing []string `json:"missing,omitempty"`
+	// Traffic is to be tried as by a pod.
+	Traffic *Traffic `json:"traffic,omitempty"`
 }
 
 // Target is another node, and the TCP ports on it to connect to.
@@ -36,6 +38,7 @@ type Examination struct {
 	Paths []Path `json:"paths,omitempty"`
 	// Callers has the address from which each of the missing nodes last called, if it did.
 	Callers map[string]netip.Addr `json:"callers,omitempty"`
+	Traffic *TrafficReport        `json:"traffic,omitempty"`
 
 	// MachineID is a hash, since systemd asks that the ID itself stay on the machine.
 	MachineID string `json:"machineID,omitempty"`

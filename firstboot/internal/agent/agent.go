@@ -28,6 +28,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
@@ -240,6 +241,9 @@ func (a *agent) server() *server.Server {
 		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
 		Plans: a.plans, Etcd: a.member,
 		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble},
+	}
+	if a.plan.Cluster.BuiltinNetwork {
+		api.Examiner.AsPod = podnet.AsPod
 	}
 	if a.keeper != nil {
 		api.Keeper = a.keeper

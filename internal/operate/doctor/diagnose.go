@@ -75,7 +75,8 @@ type finding struct {
 func Diagnose(e Evidence) Report {
 	found := merge(slices.Concat(
 		silentMachines(e), blockedPaths(e), clocks(e), disks(e), certificates(e), failingUnits(e),
-		etcdNotes(e), etcdSpace(e), webhooks(e), requests(e), waits(e), kubeletPaths(e), vips(e), machineIDs(e), clones(e), rollouts(e), notices(e),
+		etcdNotes(e), etcdSpace(e), webhooks(e), requests(e), waits(e), kubeletPaths(e), podPaths(e), vips(e),
+		versions(e), strayServers(e), nodeObjects(e), otherPlans(e), machineIDs(e), clones(e), rollouts(e), notices(e),
 	))
 	markClusterWide(e, found)
 	// The sort is stable, so within a level the order above holds.
@@ -225,9 +226,14 @@ func unchecked(e Evidence) []string {
 		what = append(what, "clones: "+e.Uncounted.Error())
 	}
 	if err := e.Kubernetes.Err; err != nil {
-		what = append(what, "CSRs and webhooks: "+err.Error())
+		what = append(what, "Nodes, CSRs, webhooks and the pods' traffic: "+err.Error())
+	} else if failed := where(e.Nodes, func(n *Node) bool { return n.VersionError != nil }); len(failed) > 0 {
+		what = append(what, fmt.Sprintf("the version of the API server on %s: %v", list(namesOf(failed)), failed[0].VersionError))
 	}
-	return what
+	if e.Uncompared != nil {
+		what = append(what, "whether the nodes run what the cluster file says: "+e.Uncompared.Error())
+	}
+	return append(what, uncheckedTraffic(e)...)
 }
 
 func namesOf(nodes []*Node) []string {

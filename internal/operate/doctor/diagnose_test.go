@@ -10,6 +10,7 @@ import (
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -70,6 +71,17 @@ func (w *world) waitAt(step nodeapi.StepName, what string, names ...string) {
 			n.Status.Etcd.Quorum = false
 		}
 	}
+}
+
+var apiService, dnsService, dnsPod = netip.MustParseAddr("10.96.0.1"), netip.MustParseAddr("10.96.0.10"), netip.MustParseAddr("10.244.1.2")
+
+func (w *world) failTraffic(from string, to ...netip.Addr) {
+	w.Kubernetes.API.Address, w.Kubernetes.DNS = apiService, Service{Address: dnsService, Endpoints: []Endpoint{{dnsPod, "w-2"}}}
+	report := &nodeapi.TrafficReport{Failed: map[netip.Addr]string{}}
+	for _, address := range to {
+		report.Failed[address] = "no answer"
+	}
+	w.named[from].Exam.Traffic = report
 }
 
 func (w *world) vip(holder, obstacle string) {
@@ -157,6 +169,30 @@ func TestDiagnose(t *testing.T) {
 		says  string
 	}{
 		{"nothing is wrong", func(*world) {}, nil, "no faults, no warnings"},
+		{"a worker's pods are cut off from another's, and so from DNS", func(w *world) { w.failTraffic("w-1", dnsPod, dnsService) },
+			[]string{"traffic w-1"}, "the DNS pod 10.244.1.2 on w-2"},
+		{"a machine that is off explains a DNS pod that does not answer", func(w *world) {
+			w.failTraffic("w-1", dnsPod, dnsService)
+			w.powerOff("w-2")
+		}, []string{"off w-2 > w-1"}, "power it on"},
+		{"Services do not work", func(w *world) { w.failTraffic("w-1", apiService, dnsService) }, []string{"traffic w-1"}, "`rekindle logs w-1 kube-proxy`"},
+		{"DNS has lost its pods", func(w *world) { w.Kubernetes.DNS = Service{Address: dnsService} }, []string{"traffic"}, "no ready pod"},
+		{"a new cluster's DNS has yet to start", func(w *world) { w.Kubernetes.DNS = Service{Address: dnsService, Created: noon} }, []string{"?traffic"}, "no ready pod"},
+		{"an API server is older than its plan", func(w *world) {
+			for name, says := range map[string]string{"cp-1": "v1.37.2+vendor", "cp-2": "v1.36.3"} {
+				n := w.named[name]
+				n.APIServer, n.Status.Joined, n.Status.Plan.Versions.APIServer = says, true, plan.Version{Major: 1, Minor: 37, Patch: 2}
+			}
+		}, []string{"version cp-2"}, "it is 1.36.3, and the node's plan has 1.37.2"},
+		{"a worker still runs an API server", func(w *world) {
+			w.Kubernetes.API.Endpoints = []Endpoint{{Address: w.named["cp-1"].Node.Address}, {Address: w.named["w-1"].Node.Address}}
+		}, []string{"endpoint"}, "at 192.0.2.4"},
+		{"a Node that nothing declares, and one that is cordoned", func(w *world) {
+			w.Kubernetes.Nodes = []corev1.Node{
+				{ObjectMeta: metav1.ObjectMeta{Name: "cp-1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "old"}},
+				{ObjectMeta: metav1.ObjectMeta{Name: "w-1"}, Spec: corev1.NodeSpec{Unschedulable: true}},
+			}
+		}, []string{"?node old", "?node w-1"}, "`kubectl uncordon`"},
 		{"a VIP that is held", func(w *world) { w.vip("cp-2", "") }, nil, "no faults, no warnings"},
 		{"a VIP that nobody can hold", func(w *world) { w.vip("", "the VIP is outside its network") }, []string{"vip"}, "cp-3: the VIP is outside"},
 		{"a VIP that leads elsewhere", func(w *world) {

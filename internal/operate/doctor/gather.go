@@ -29,6 +29,8 @@ type Evidence struct {
 	// Uncounted is why the clones are not known.
 	Uncounted  error
 	Kubernetes Kubernetes
+	// Uncompared is why the plans were not compared with the cluster file.
+	Uncompared error
 }
 
 // Node is the evidence from one machine.
@@ -47,6 +49,11 @@ type Node struct {
 	Elsewhere fleet.Answer
 	// VIPError is why this computer does not reach the node at the VIP that it holds.
 	VIPError string
+	// APIServer is the version that its API server gives, or VersionError why it gives none.
+	APIServer    string
+	VersionError error
+	// TrafficError is why a node that has joined did not try its pods' paths.
+	TrafficError error
 }
 
 // Name is the node's declared name.
@@ -97,12 +104,17 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 			n.Loss, _ = nodeapi.FindPacketLoss(ctx, f.Dial, n.Node.Address)
 		})
 	})
-	work.Go(func() { e.Status.Rollout = status.LatestRollout(ctx, f, answers) })
+	work.Go(func() {
+		e.Status.Rollout = status.LatestRollout(ctx, f, answers)
+		e.Uncompared = e.Status.CompareWithFile(f)
+	})
+	work.Go(func() { askVersions(ctx, f, servers) })
 	work.Go(func() { callVIPs(ctx, f, e.Nodes) })
 	examine(ctx, f, e.Nodes)
 	confirmRefusals(ctx, f, e.Nodes)
 	findStrays(ctx, f, e.Nodes)
 	work.Wait()
+	tryTraffic(ctx, f, e)
 	return e
 }
 

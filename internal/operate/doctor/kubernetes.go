@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"time"
@@ -16,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 )
@@ -29,6 +31,23 @@ type Kubernetes struct {
 	CSRs []certificatesv1.CertificateSigningRequest
 	// DeadWebhooks fail closed, and their Service has no ready endpoint.
 	DeadWebhooks []Webhook
+	Nodes        []corev1.Node
+	// API and DNS are the Services kubernetes and kube-dns.
+	API, DNS Service
+}
+
+// Service is zero for one that does not exist.
+type Service struct {
+	Address netip.Addr
+	Created time.Time
+	// Endpoints are the ready ones in the family of Address.
+	Endpoints []Endpoint
+}
+
+// Endpoint is an address behind a Service, and the node that it is on if that is known.
+type Endpoint struct {
+	Address netip.Addr
+	Node    string
 }
 
 // Webhook is an admission webhook.
@@ -82,7 +101,43 @@ func (k *Kubernetes) read(ctx context.Context, f *fleet.Fleet, server *Node) err
 			}
 		}
 	}
-	return nil
+	if k.Nodes, err = listAll[corev1.Node](ctx, api, "/api/v1/nodes", "fieldSelector", ""); err != nil {
+		return err
+	}
+	if k.API, err = readService(ctx, api, metav1.NamespaceDefault, "kubernetes"); err != nil {
+		return err
+	}
+	k.DNS, err = readService(ctx, api, metav1.NamespaceSystem, "kube-dns")
+	return err
+}
+
+func readService(ctx context.Context, api typedcorev1.CoreV1Interface, namespace, name string) (Service, error) {
+	object, err := api.Services(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return Service{}, nil
+	} else if err != nil {
+		return Service{}, err
+	}
+	s := Service{Created: object.CreationTimestamp.Time}
+	s.Address, _ = netip.ParseAddr(object.Spec.ClusterIP) // a headless Service has none
+	s.Endpoints, err = readyEndpoints(ctx, api, namespace, name)
+	s.Endpoints = slices.DeleteFunc(s.Endpoints, func(e Endpoint) bool { return e.Address.BitLen() != s.Address.BitLen() })
+	return s, err
+}
+
+func readyEndpoints(ctx context.Context, api typedcorev1.CoreV1Interface, namespace, service string) ([]Endpoint, error) {
+	all, err := listAll[discoveryv1.EndpointSlice](ctx, api, "/apis/discovery.k8s.io/v1/namespaces/"+url.PathEscape(namespace)+"/endpointslices",
+		"labelSelector", discoveryv1.LabelServiceName+"="+service)
+	var ready []Endpoint
+	for _, slice := range all {
+		for _, e := range slice.Endpoints {
+			if len(e.Addresses) > 0 && ptr.Deref(e.Conditions.Ready, true) {
+				address, _ := netip.ParseAddr(e.Addresses[0]) // it may be a name
+				ready = append(ready, Endpoint{Address: address, Node: ptr.Deref(e.NodeName, "")})
+			}
+		}
+	}
+	return ready, err
 }
 
 func (k *Kubernetes) checkWebhook(ctx context.Context, api typedcorev1.CoreV1Interface, configuration string, hook admissionv1.ValidatingWebhook) error {
@@ -90,15 +145,8 @@ func (k *Kubernetes) checkWebhook(ctx context.Context, api typedcorev1.CoreV1Int
 	if service == nil || len(hook.Rules) == 0 || hook.FailurePolicy != nil && *hook.FailurePolicy == admissionv1.Ignore {
 		return nil
 	}
-	endpoints, err := listAll[discoveryv1.EndpointSlice](ctx, api, "/apis/discovery.k8s.io/v1/namespaces/"+url.PathEscape(service.Namespace)+"/endpointslices",
-		"labelSelector", discoveryv1.LabelServiceName+"="+service.Name)
-	if err != nil {
+	if ready, err := readyEndpoints(ctx, api, service.Namespace, service.Name); err != nil || len(ready) > 0 {
 		return err
-	}
-	for _, slice := range endpoints {
-		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
-			return nil
-		}
 	}
 	switch object, err := api.Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err):

@@ -60,6 +60,11 @@ const (
 	KindKubelet      Kind = "kubelet-path"
 	KindRollout      Kind = "rollout"
 	KindMachineID    Kind = "machine-id"
+	KindTraffic      Kind = "traffic"
+	KindVersion      Kind = "version"
+	KindEndpoint     Kind = "endpoint"
+	KindNode         Kind = "node"
+	KindPlan         Kind = "plan"
 	// KindWait and KindNotice are a node's own wait and warning, where nothing else explains them.
 	KindWait   Kind = "wait"
 	KindNotice Kind = "notice"

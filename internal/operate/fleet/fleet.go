@@ -53,6 +53,8 @@ type Fleet struct {
 	// Census is what FindClones last heard.
 	Census Census
 	Root   *pki.Root
+	// Wanted returns, by owner, the hashes of the plans that the cluster file asks for. It may be nil.
+	Wanted func() (map[string]string, error)
 
 	secrets *pki.Secrets
 	creds   nodeapi.Credentials

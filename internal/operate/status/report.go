@@ -56,6 +56,8 @@ type Row struct {
 	Wait     nodeapi.Wait     `json:"wait,omitzero"`
 	EtcdRole EtcdRole         `json:"etcdRole,omitempty"`
 	Warnings []string         `json:"warnings,omitempty"`
+	// Differs is true if the node runs another plan than the cluster file's.
+	Differs bool `json:"differs,omitempty"`
 	// ClockOffset is how many seconds the node's clock is ahead of the operator's.
 	ClockOffset float64 `json:"clockOffsetSeconds,omitempty"`
 	// Status is the node's own account.

@@ -81,7 +81,7 @@ func (r Report) hasPlans() bool {
 	return slices.ContainsFunc(r.Nodes, func(row Row) bool { return !row.plan().Good.IsZero() })
 }
 
-// addPlans says why each node runs its plan, and where it stands in the rollout.
+// addPlans says where each node stands in the rollout, and why it runs its plan if that is in doubt.
 func (r Report) addPlans(details *grouped) {
 	var rollout nodeapi.Rollout
 	if r.Rollout != nil {
@@ -93,7 +93,12 @@ func (r Report) addPlans(details *grouped) {
 	}
 	for _, row := range r.Nodes {
 		if p := row.plan(); p.Why != "" {
-			details.add(row, "on this plan because "+p.Why)
+			if row.Differs {
+				details.add(row, DiffersText+"; "+DiffersRemedy)
+			}
+			if row.Differs || !row.Joined || p.Failure.Error != "" {
+				details.add(row, "on this plan because "+p.Why)
+			}
 			// A node knows of its own failure also while no control plane can be asked.
 			if failure := p.Failure; failure.Error != "" && (rollout.State != nodeapi.RolloutStopped || rollout.Failure.Node != row.Name) {
 				failure.Node = "it"

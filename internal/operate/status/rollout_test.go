@@ -2,6 +2,7 @@ package status
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -28,8 +29,7 @@ cp-1  192.0.2.1  joined  leader  2     -
 w-1   192.0.2.2  joined  -       1->3  -
 w-2   192.0.2.3  joined  -       1     -
 
-cp-1: on this plan because it passed its trial
-w-1 and w-2: on this plan because it is in its config
+w-2: on this plan because it is in its config
 w-2: it rolled back from plan 2: no good
 w-1: rollout 4: trying its new plan
 w-2: rollout 4: draining, waiting for the budget shop/web
@@ -45,5 +45,18 @@ test: 3 of 3 nodes joined
 		if err := report.WriteText(&text); err != nil || text.String() != want {
 			t.Errorf("%s: got %v and\n%s\nwant\n%s", how, err, &text, want)
 		}
+	}
+}
+
+func TestAPlanThatIsNotTheFilesIsNamed(t *testing.T) {
+	c := fleettest.New(t, "cp-1", "w-1")
+	for _, name := range []string{"cp-1", "w-1"} {
+		c.Machine(name).Status.Plan = nodeapi.PlanStatus{Owner: name, Good: plan.Ref{Serial: 1, Hash: "old"}, Why: "it is in its config"}
+	}
+	c.Fleet.Wanted = func() (map[string]string, error) { return map[string]string{"cp-1": "old", "w-1": "new"}, nil }
+	report := Get(t.Context(), c.Fleet)
+	var text strings.Builder
+	if err := errors.Join(report.CompareWithFile(c.Fleet), report.WriteText(&text)); err != nil || !strings.Contains(text.String(), "\nw-1: "+DiffersText) {
+		t.Errorf("got %v and\n%s", err, &text)
 	}
 }

@@ -1,8 +1,9 @@
-// Package examine takes the measurements that `rekindle doctor` asks a node for. It changes nothing,
-// runs no command of the caller's, and connects only to Rekindle's own ports.
+// Package examine takes the measurements that `rekindle doctor` asks a node for. It leaves no change,
+// runs no command of the caller's, and connects only to fixed ports.
 package examine
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"sync"
@@ -17,6 +18,8 @@ type Examiner struct {
 	Dial nodeapi.DialFunc
 	// Trouble returns a unit's own error, if it is failing.
 	Trouble func(ctx context.Context, unit string) (string, bool)
+	// AsPod lends the connections of a pod. It is nil if the pod network is the user's.
+	AsPod func(context.Context, func(nodeapi.DialFunc)) error
 	// Etcd is set on an etcd node.
 	Etcd func(context.Context) (nodeapi.EtcdSpace, error)
 
@@ -49,7 +52,7 @@ func (e *Examiner) lastCalls(nodes []string) map[string]netip.Addr {
 
 // Examine answers a query. What cannot be measured is left out.
 func (e *Examiner) Examine(ctx context.Context, query nodeapi.ExamineQuery) (nodeapi.Examination, error) {
-	if err := checkTargets(query.Targets); err != nil {
+	if err := cmp.Or(checkTargets(query.Targets), checkTraffic(query.Traffic)); err != nil {
 		return nodeapi.Examination{}, &nodeapi.Error{Code: nodeapi.CodeInvalid, Message: err.Error()}
 	}
 	ctx, cancel := context.WithTimeout(ctx, nodeapi.ExamineTime)
@@ -58,6 +61,9 @@ func (e *Examiner) Examine(ctx context.Context, query nodeapi.ExamineQuery) (nod
 	var work sync.WaitGroup
 	for i, target := range query.Targets {
 		work.Go(func() { found.Paths[i] = e.path(ctx, target) })
+	}
+	if query.Traffic != nil {
+		work.Go(func() { found.Traffic = e.traffic(ctx, *query.Traffic) })
 	}
 	if !query.PathsOnly {
 		work.Go(func() { found.Listening = e.listening(ctx) })

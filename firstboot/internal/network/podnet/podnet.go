@@ -20,6 +20,7 @@ const (
 	bridgeName  = "rekindle0"
 	vxlanName   = "rekindle-vx"
 	networkName = "rekindle"
+	podLink     = "eth0"
 	// leasesDir is under /run, since no pod outlives a boot and a power cut would leak its lease.
 	leasesDir = "/run/cni/networks"
 )

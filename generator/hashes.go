@@ -1,0 +1,45 @@
+package generator
+
+import (
+	"fmt"
+
+	"github.com/rekindle-k8s/rekindle/generator/internal/planner"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// PlanHashes returns, for each node and pool, the hash of the plan that Generate would make with the
+// firstboot that the lock names. It makes no config, and so is much quicker.
+func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string, error) {
+	cluster, found := c.file.WithPasswords()
+	if found.HasErrors() {
+		return nil, export(found)
+	}
+	firstboot := map[spec.Arch]string{}
+	for arch, sum := range lock.Firstboot {
+		firstboot[spec.Arch(arch)] = sum
+	}
+	p, err := newPlanner(cluster, secrets, lock, firstboot)
+	if err != nil {
+		return nil, err
+	}
+	hashes := map[string]string{}
+	for _, n := range cluster.Machines() {
+		planned, err := p.Node(n, lock.Nodes[n.Name].nextGeneration())
+		if err == nil {
+			hashes[n.Name], err = planned.Plan.Hash(planned.Firstboot)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("planning %s: %w", n.Name, err)
+		}
+	}
+	return hashes, nil
+}
+
+func newPlanner(cluster *spec.Cluster, secrets *pki.Secrets, lock Lock, firstboot map[spec.Arch]string) (*planner.Planner, error) {
+	p, err := planner.New(cluster, planner.Inputs{Secrets: secrets, Firstboot: firstboot, Digests: lock.Artifacts, Archives: lock.archives(), Issuers: lock.Issuers})
+	if err != nil {
+		return nil, fmt.Errorf("planning the cluster: %w", err)
+	}
+	return p, nil
+}

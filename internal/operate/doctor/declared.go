@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/status"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+// This file compares what runs with what the cluster file and the plans say.
+
+func askVersions(ctx context.Context, f *fleet.Fleet, servers []*Node) {
+	each(servers, func(_ int, n *Node) {
+		ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+		defer cancel()
+		var info version.Info
+		n.VersionError = func() error {
+			api, err := f.Kubernetes(n.Node)
+			if err != nil {
+				return err
+			}
+			body, err := api.RESTClient().Get().AbsPath("/version").MaxRetries(0).DoRaw(ctx)
+			if err != nil {
+				return err
+			}
+			return json.Unmarshal(body, &info)
+		}()
+		n.APIServer = info.GitVersion
+	})
+}
+
+func versions(e Evidence) []finding {
+	objects := map[string]corev1.Node{}
+	for _, object := range e.Kubernetes.Nodes {
+		objects[object.Name] = object
+	}
+	var found []finding
+	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Status.Plan.Trial.IsZero() }) {
+		compare := func(program, says string, want plan.Version) {
+			var got plan.Version
+			if got.UnmarshalText([]byte(strings.TrimPrefix(says, "v"))) == nil && !want.IsZero() && got != want {
+				found = append(found, fault(KindVersion, levelAside, n, fmt.Sprintf("%s says that it is %s, and the node's plan has %s", program, got, want),
+					"check what `artifacts` and any drop-in make of it, and run `rekindle reboot` for the node"))
+			}
+		}
+		compare("kube-apiserver", n.APIServer, n.Status.Plan.Versions.APIServer)
+		compare("the kubelet", objects[n.Name()].Status.NodeInfo.KubeletVersion, n.Status.Plan.Versions.Kubelet)
+	}
+	return found
+}
+
+// otherPlans are warnings, since an edit that has yet to be applied harms nothing.
+func otherPlans(e Evidence) []finding {
+	var found []finding
+	for i, row := range e.Status.Nodes {
+		if row.Differs {
+			found = append(found, warning(KindPlan, levelAside, e.Nodes[i], status.DiffersText, status.DiffersRemedy))
+		}
+	}
+	return found
+}
+
+func nodeObjects(e Evidence) []finding {
+	named := byName(e.Nodes)
+	moving := e.Status.Rollout != nil && e.Status.Rollout.State == nodeapi.RolloutMoving
+	var found []finding
+	for _, object := range e.Kubernetes.Nodes {
+		warn := func(text, remedy string) {
+			found = append(found, finding{level: levelAside, Cause: Cause{Kind: KindNode, Warning: true, Nodes: []string{object.Name}, Text: text, Remedy: remedy}})
+		}
+		switch {
+		case named[object.Name] != nil:
+			if object.Spec.Unschedulable && !moving {
+				warn("its Node is cordoned, so it gets no new pods", "unless that is meant, or a command is at work on it, run `kubectl uncordon` for it")
+			}
+		case e.Uncounted == nil && !slices.ContainsFunc(e.Gone, func(a fleet.Answer) bool { return a.Node.Name == object.Name }):
+			warn("Kubernetes has this Node, and the cluster file does not", "run `rekindle remove` for it, or `kubectl delete node` if it never was in the cluster file")
+		}
+	}
+	return found
+}
+
+// strayServers finds an API server that takes the pods' calls, and that no change or upgrade reaches.
+func strayServers(e Evidence) []finding {
+	var found []finding
+	for _, endpoint := range e.Kubernetes.API.Endpoints {
+		if !slices.ContainsFunc(e.Nodes, func(n *Node) bool { return n.has(pki.ControlPlane) && n.Node.Address == endpoint.Address }) {
+			found = append(found, finding{level: levelAside, Cause: Cause{
+				Kind: KindEndpoint, Text: fmt.Sprintf("the Service kubernetes leads to an API server at %s, where the cluster file has no control plane", endpoint.Address),
+				Remedy: "run `rekindle remove` for the node that it was, and power that machine off or reimage it",
+			}})
+		}
+	}
+	return found
+}

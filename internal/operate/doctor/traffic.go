@@ -1,0 +1,86 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+)
+
+// dnsStart is how long a new cluster's DNS may take before its absence is a fault.
+const dnsStart = 2 * time.Minute
+
+func (k Kubernetes) traffic() nodeapi.Traffic {
+	t := nodeapi.Traffic{Service: k.API.Address}
+	for _, pod := range k.DNS.Endpoints[:min(len(k.DNS.Endpoints), nodeapi.MaxTrafficPods)] {
+		t.DNS, t.Pods = k.DNS.Address, append(t.Pods, pod.Address)
+	}
+	return t
+}
+
+// tryTraffic has each node that has joined reach for what its pods need.
+func tryTraffic(ctx context.Context, f *fleet.Fleet, e Evidence) {
+	traffic := e.Kubernetes.traffic()
+	if !traffic.Service.IsValid() {
+		return
+	}
+	each(where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Done(nodeapi.StepReady) }), func(_ int, n *Node) {
+		exam, err := ask(ctx, f, n, nodeapi.ExamineQuery{PathsOnly: true, Traffic: &traffic})
+		if n.Exam.Traffic = exam.Traffic; exam.Traffic == nil {
+			n.TrafficError = cmp.Or(err, errors.New("its firstboot is too old for that"))
+		}
+	})
+}
+
+// podPaths names, for each node, the first of the paths that is broken, since the later ones rest on it.
+func podPaths(e Evidence) []finding {
+	k := e.Kubernetes
+	var found []finding
+	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Exam.Traffic != nil }) {
+		report := n.Exam.Traffic
+		broken := func(text, remedy string) {
+			f := fault(KindTraffic, levelReady, n, text, remedy)
+			f.symptom = true
+			found = append(found, f)
+		}
+		const proxy = "see `rekindle logs NODE kube-proxy`, and look for a firewall on the machine that drops forwarded packets"
+		switch pod := slices.IndexFunc(k.DNS.Endpoints, func(p Endpoint) bool { return report.Failed[p.Address] != "" }); {
+		case report.NoPod != "":
+			broken("a new pod gets no network: "+report.NoPod, "see `rekindle logs NODE containerd`")
+		case pod >= 0:
+			to := k.DNS.Endpoints[pod]
+			broken(fmt.Sprintf("its pods cannot use the DNS pod %s on %s (%s)", to.Address, to.Node, report.Failed[to.Address]),
+				"let forwarded packets with pods' addresses, and the VXLAN port, through the firewalls on and between the machines")
+		case report.Failed[k.API.Address] != "":
+			broken(fmt.Sprintf("its pods cannot reach the Service kubernetes (%s)", report.Failed[k.API.Address]), proxy)
+		case report.Failed[k.DNS.Address] != "":
+			broken(fmt.Sprintf("its pods cannot use the cluster's DNS at %s (%s)", k.DNS.Address, report.Failed[k.DNS.Address]), proxy)
+		}
+	}
+	if k.DNS.Address.IsValid() && len(k.DNS.Endpoints) == 0 {
+		found = append(found, finding{level: levelAside, symptom: true, Cause: Cause{
+			Kind: KindTraffic, Warning: k.Now.Sub(k.DNS.Created) < dnsStart, Text: "the cluster's DNS has no ready pod",
+			Remedy: "if this lasts, see `kubectl -n kube-system describe pods -l k8s-app=kube-dns`",
+		}})
+	}
+	return found
+}
+
+func uncheckedTraffic(e Evidence) []string {
+	var what []string
+	if failed := where(e.Nodes, func(n *Node) bool { return n.TrafficError != nil }); len(failed) > 0 {
+		what = append(what, fmt.Sprintf("the traffic of pods on %s: %v", list(namesOf(failed)), failed[0].TrafficError))
+	}
+	if slices.ContainsFunc(e.Nodes, func(n *Node) bool { return n.Exam.Traffic != nil && n.Exam.Traffic.FromHost }) {
+		what = append(what, "traffic that starts in a pod, since the pod network is yours; it was tried from the machines")
+	}
+	if e.Kubernetes.API.Address.IsValid() && !e.Kubernetes.DNS.Address.IsValid() {
+		what = append(what, "DNS and the paths to pods, since kube-system has no Service kube-dns")
+	}
+	return what
+}
