@@ -89,7 +89,7 @@ func ParseLock(data []byte) (Lock, error) {
 	}
 	switch err := json.Unmarshal(data, &version); {
 	case bytes.Contains(data, []byte("<<<<<<<")):
-		return Lock{}, errors.New("it holds the markers of a merge conflict; for each node keep the higher serial and generation")
+		return Lock{}, errors.New("it holds the markers of a merge conflict; take the side that was applied, or if neither was, each node's higher serial and generation")
 	case err != nil || version.Format < 1:
 		return Lock{}, errors.New("it is damaged, or is not a lock file; restore it from git")
 	case version.Format > lockFormat:

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -60,6 +61,9 @@ func Stage(path string, mode fs.FileMode) (*Pending, error) {
 }
 
 func stagedPrefix(path string) string { return "." + filepath.Base(path) + ".partial-" }
+
+// IsStaged reports whether a file's name is one that Stage gives on the way to path.
+func IsStaged(name, path string) bool { return strings.HasPrefix(name, stagedPrefix(path)) }
 
 func pending(p *Pending, mode fs.FileMode) (*Pending, error) {
 	if err := p.Chmod(mode); err != nil {

@@ -66,7 +66,12 @@ func Write(dir string, out *generator.Output, record func() error) error {
 	if err := record(); err != nil {
 		return err
 	}
-	// The index goes first: it is what marks the folder as ours, should this run be cut short.
+	// Should this run be cut short, the new index marks the folder as ours, and the last one the configs that are left.
+	if last, err := os.ReadFile(filepath.Join(dir, indexName)); err == nil {
+		if err := durable.Replace(filepath.Join(stage, indexName), last, 0o600); err != nil {
+			return err
+		}
+	}
 	if err := durable.Replace(filepath.Join(dir, indexName), append(index, '\n'), 0o600); err != nil {
 		return err
 	}
@@ -141,11 +146,15 @@ func swap(staged, target string) error {
 	return err
 }
 
+func isLitter(name string) bool {
+	return strings.HasPrefix(name, stagePrefix) || durable.IsStaged(name, indexName) || durable.IsStaged(name, ".gitignore")
+}
+
 // removeStages also clears what a killed run left, since that holds secrets.
 func removeStages(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), stagePrefix) {
+		if isLitter(e.Name()) {
 			os.RemoveAll(filepath.Join(dir, e.Name()))
 		}
 	}
@@ -164,7 +173,7 @@ func checkOurs(dir string, next generator.Index) error {
 	data, err := os.ReadFile(filepath.Join(dir, indexName))
 	if errors.Is(err, fs.ErrNotExist) {
 		for _, e := range entries {
-			if !slices.Contains([]string{"artifacts", "lost+found", ".gitignore", ".DS_Store"}, e.Name()) && !strings.HasPrefix(e.Name(), stagePrefix) {
+			if !slices.Contains([]string{"artifacts", "lost+found", ".gitignore", ".DS_Store"}, e.Name()) && !isLitter(e.Name()) {
 				return fmt.Errorf("%s is not Rekindle's output folder: it holds %q and no %s; %s", dir, e.Name(), indexName, elsewhere)
 			}
 		}
@@ -180,6 +189,13 @@ func checkOurs(dir string, next generator.Index) error {
 		return fmt.Errorf("%s was written by a newer rekindle; use that one, or %s", dir, elsewhere)
 	case last.Cluster != next.Cluster:
 		return fmt.Errorf("%s holds the configs of the cluster %q; delete it, or %s", dir, last.Cluster, elsewhere)
+	}
+	for _, e := range entries {
+		if isLitter(e.Name()) {
+			data, _ := os.ReadFile(filepath.Join(dir, e.Name(), indexName)) // most runs end before they write it
+			earlier, _ := parseIndex(data)
+			last.Nodes, last.Pools = append(last.Nodes, earlier.Nodes...), append(last.Pools, earlier.Pools...)
+		}
 	}
 	return errors.Join(checkNodes(dir, nodesName, last, next), checkNodes(dir, poolsName, last, next))
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 // made returns an output of one node, whose config and artifact hold the same text.
@@ -138,5 +140,25 @@ func TestASeedDiskIsOursOnlyWhereTheLastRunWroteOne(t *testing.T) {
 				t.Errorf("got %v, and the folder holds %q", err, tree(t, dir))
 			}
 		})
+	}
+}
+
+func TestTheFolderOfAKilledRunIsTaken(t *testing.T) {
+	first := t.TempDir()
+	put(t, first, ".index.json.partial-123", "{")
+	write(t, first, made("a", "one"))
+
+	// This one was killed between its index and its configs, which have another file's name.
+	later, next := t.TempDir(), made("a", "two")
+	next.Files, next.Index.Nodes[0].Files = map[string][]byte{"nodes/a/config.ign": nil}, map[string]string{"nodes/a/config.ign": ""}
+	write(t, later, made("a", "one"))
+	put(t, later, stagePrefix+"1/"+indexName, tree(t, later)[indexName])
+	put(t, later, indexName, string(must.Get(json.Marshal(next.Index))))
+	write(t, later, next)
+
+	for name := range tree(t, first) {
+		if isLitter(name) {
+			t.Errorf("%s is left", name)
+		}
 	}
 }
