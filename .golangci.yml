@@ -47,11 +47,12 @@ linters:
             - github.com/rekindle-k8s/rekindle/internal/drain
             - github.com/rekindle-k8s/rekindle/internal/durable
             - github.com/rekindle-k8s/rekindle/internal/nodeapi
+            - github.com/rekindle-k8s/rekindle/internal/objects
             - github.com/rekindle-k8s/rekindle/internal/plan
             - github.com/rekindle-k8s/rekindle/internal/quorum
             - github.com/rekindle-k8s/rekindle/pki
           deny:
-            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, and internal's drain, durable, nodeapi, plan and quorum"}
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, and internal's drain, durable, nodeapi, objects, plan and quorum"}
         pki:
           list-mode: lax
           files: ["${base-path}/pki/**", "!$test"]

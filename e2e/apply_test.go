@@ -113,9 +113,9 @@ nodes:
 	c.Step("a broken kubelet is rolled back on the first node", func(c *scenario.Cluster) {
 		others := c.Invocations("cp-2", "cp-3", "w-1")
 		c.Edit(noAuditPolicy)
-		c.Edit(`{defaults: {kubelet: {config: {imageGCLowThresholdPercent: 100}}}}`)
+		c.Edit(`{defaults: {kubelet: {config: {registryPullQPS: -1}}}}`)
 		c.Rekindle("validate")
-		c.Apply(1, "this replaces rollout 2", "cp-1 rolled back from plan 4", "must be less than imageGCHighThresholdPercent")
+		c.Apply(1, "this replaces rollout 2", "cp-1 rolled back from plan 4", "must not be a negative number")
 		c.RunPlan(2, c.Names()...)
 		c.Restarted(others)
 	})
@@ -123,7 +123,7 @@ nodes:
 	c.Step("nodes that were off catch up", func(c *scenario.Cluster) {
 		before := c.Invocations("cp-1", "cp-2")
 		c.PowerOff("cp-3", "w-1")
-		c.Edit(`{defaults: {kubelet: {config: {imageGCLowThresholdPercent: null, maxPods: 50}}}}`)
+		c.Edit(`{defaults: {kubelet: {config: {registryPullQPS: null, maxPods: 50}}}}`)
 		c.Apply(0, "cp-3 was skipped", "w-1 was skipped")
 		c.Restarted(before, "cp-1 "+plan.KubeletUnit, "cp-2 "+plan.KubeletUnit)
 		c.Boot("cp-3", "w-1")

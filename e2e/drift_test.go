@@ -83,6 +83,23 @@ nodes:
 		})
 	}
 
+	c.Check("manifests are tried before they are published", func(c *scenario.Cluster) {
+		job := func(namespace, image string) string {
+			return "{apiVersion: batch/v1, kind: Job, metadata: {name: once, namespace: " + namespace + "}, spec: {suspend: true, template: " +
+				"{spec: {restartPolicy: Never, containers: [{name: a, image: " + image + "}]}}}}\n"
+		}
+		const namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n"
+		c.WriteFile("job.yaml", job("shop", "one"))
+		c.Edit("manifests: [job.yaml]")
+		c.Refuses("apply --yes", "Job once in job.yaml", `namespaces "shop" not found`)
+		c.WriteFile("job.yaml", job("shop", "one")+namespace)
+		c.Apply(0, "is done")
+		c.Must(scenario.Contains(c.Kubectl("get", "jobs", "-A", "-l", plan.Annotation+"manifest"), "once"))
+		c.WriteFile("job.yaml", job("shop", "two")+namespace)
+		c.Refuses("apply --yes", "spec.template cannot change")
+		c.WriteFile("job.yaml", job("shop", "one")+namespace)
+	})
+
 	c.Check("an edit that was not applied, and a cordon, are named", func(c *scenario.Cluster) {
 		c.Edit("{defaults: {labels: {rack: a}}}")
 		c.Kubectl("cordon", "w-3")

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,9 +105,10 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	untried, rejected := o.tryManifests(ctx, c, r.Nodes)
 	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes,
-		o.checkStored(r.Nodes), o.checkAdminGroup(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), data.Refusal(o.DeleteLocalData))
-	r.Notes = append(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), data.Sentences()...)
+		o.checkStored(r.Nodes), o.checkAdminGroup(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), rejected, data.Refusal(o.DeleteLocalData))
+	r.Notes = slices.Concat(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), untried, data.Sentences())
 	return r, nil
 }
 

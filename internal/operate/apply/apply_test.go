@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
@@ -331,5 +333,19 @@ defaults:
 		if all := b.said.String() + string(must.Get(json.Marshal(r))); strings.Contains(all, "hush") {
 			t.Errorf("a secret is in\n%s", &b.said)
 		}
+	}
+}
+
+func TestADiffIsShownOnceForNodesThatDifferInAddress(t *testing.T) {
+	change := func(name, address, also string) NodeChange {
+		return NodeChange{Name: name, To: plan.Ref{Hash: name}, addresses: []netip.Addr{netip.MustParseAddr(address)}, Change: plan.Change{
+			Restart: []string{name + " at " + netip.AddrPortFrom(netip.MustParseAddr(address), 1).String() + also},
+		}}
+	}
+	r := Report{Nodes: []NodeChange{change("w-1", "192.0.2.1", ""), change("w-2", "2001:db8::2", ""), change("w-3", "192.0.2.3", " and 192.0.2.30")}}
+	var out strings.Builder
+	must.Do(r.WritePreview(&out))
+	if want := "w-1, w-2: restarts <its name> at <its address>:1\n\nw-3: restarts w-3 at 192.0.2.3:1 and 192.0.2.30\n\n"; out.String() != want {
+		t.Errorf("got\n%s", &out)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"golang.org/x/sync/errgroup"
 
@@ -49,6 +50,7 @@ type NodeChange struct {
 	newFirstboot, migrated bool
 	// present and next are the plans, if they have an API server. present is nil for a new node.
 	present, next *plan.Plan
+	addresses     []netip.Addr
 	// downloads are those that the new plan adds, if it names no server to get them from.
 	downloads []download
 }
@@ -78,7 +80,7 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	if err != nil {
 		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
 	}
-	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: to.Ref, Will: to.Plan.Versions()}
+	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: to.Ref, Will: to.Plan.Versions(), addresses: to.Node.Addresses}
 	if to.Plan.HasUnit(plan.APIServerUnit) {
 		n.next = to.Plan
 	}

@@ -3,6 +3,8 @@ package apply
 import (
 	"fmt"
 	"io"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,24 +14,52 @@ import (
 
 // WritePreview writes the diff of each node, once for all the nodes that share it, and the notes.
 func (r *Report) WritePreview(w io.Writer) error {
+	alike := map[string]int{}
+	for _, n := range r.Nodes {
+		alike[n.text()]++
+	}
 	var order []string
-	groups := map[string][]string{}
+	groups := map[string][]NodeChange{}
 	for _, n := range r.Nodes {
 		text := n.text()
+		if alike[text] == 1 {
+			text = n.generalise(text)
+		}
 		if groups[text] == nil {
 			order = append(order, text)
 		}
-		groups[text] = append(groups[text], n.label())
+		groups[text] = append(groups[text], n)
 	}
 	var out strings.Builder
 	for _, text := range order {
-		fmt.Fprintf(&out, "%s: %s\n\n", strings.Join(groups[text], ", "), text)
+		var labels []string
+		for _, n := range groups[text] {
+			labels = append(labels, n.label())
+		}
+		if len(labels) == 1 {
+			text = groups[text][0].text()
+		}
+		fmt.Fprintf(&out, "%s: %s\n\n", strings.Join(labels, ", "), text)
 	}
 	for _, note := range r.Notes {
 		fmt.Fprintf(&out, "note: %s\n", note)
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+var word = regexp.MustCompile(`\[[0-9a-f:]+\]|[0-9a-f]*(:[0-9a-f]*){2,}|[0-9A-Za-z][-.0-9A-Za-z]*`)
+
+// generalise puts placeholders for the node's own name and addresses.
+func (n NodeChange) generalise(text string) string {
+	return word.ReplaceAllStringFunc(text, func(w string) string {
+		if address, err := netip.ParseAddr(strings.Trim(w, "[]")); err == nil && slices.Contains(n.addresses, address) {
+			return "<its address>"
+		} else if w == n.Name {
+			return "<its name>"
+		}
+		return w
+	})
 }
 
 func (n NodeChange) label() string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/objects"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -28,7 +29,7 @@ type Applier struct {
 	// done holds the hashes of the manifests and objects that this Applier is finished with.
 	done map[string]bool
 	// declared holds the objects of each manifest, by its name.
-	declared map[string]map[identity]bool
+	declared map[string]map[objects.Identity]bool
 }
 
 func hash(content []byte) string {
@@ -40,7 +41,7 @@ func hash(content []byte) string {
 // so that an object may come before the CRD, namespace or webhook that it needs.
 func (a *Applier) Apply(ctx context.Context) error {
 	if a.done == nil {
-		a.done, a.declared = map[string]bool{}, map[string]map[identity]bool{}
+		a.done, a.declared = map[string]bool{}, map[string]map[objects.Identity]bool{}
 	}
 	var s *session
 	var first error
@@ -72,19 +73,19 @@ func (a *Applier) Apply(ctx context.Context) error {
 
 // applyManifest leaves an object to a later manifest that declares it too, unless it is essential.
 func (a *Applier) applyManifest(ctx context.Context, s *session, id string, manifest plan.Manifest, later []plan.Manifest) error {
-	objects, err := split(manifest.Content)
+	all, err := split(manifest.Content)
 	if err != nil {
 		return err
 	}
 	var first error
-	for _, o := range objects {
+	for _, o := range all {
 		key := id + hash(o.Body)
 		if a.done[key] || !manifest.Essential && slices.ContainsFunc(later, func(m plan.Manifest) bool { return a.declares(m, o) }) {
 			continue
 		}
 		err := s.apply(ctx, o, manifest)
 		if a.done[key] = err == nil; err != nil {
-			first = cmp.Or(first, fmt.Errorf("%s %s: %w", o.Kind, o.Metadata.Name, o.withoutValues(err)))
+			first = cmp.Or(first, fmt.Errorf("%s %s: %w", o.Kind, o.Metadata.Name, objects.WithoutValues(o.Object, err)))
 		}
 	}
 	if first != nil {
@@ -95,11 +96,11 @@ func (a *Applier) applyManifest(ctx context.Context, s *session, id string, mani
 
 func (a *Applier) declares(m plan.Manifest, o object) bool {
 	if a.declared[m.Name] == nil {
-		a.declared[m.Name] = map[identity]bool{}
-		objects, _ := split(m.Content) // it fails when its own turn comes
-		for _, other := range objects {
-			a.declared[m.Name][other.identity()] = true
+		a.declared[m.Name] = map[objects.Identity]bool{}
+		all, _ := split(m.Content) // it fails when its own turn comes
+		for _, other := range all {
+			a.declared[m.Name][objects.IdentityOf(other.Object)] = true
 		}
 	}
-	return a.declared[m.Name][o.identity()]
+	return a.declared[m.Name][objects.IdentityOf(o.Object)]
 }

@@ -1,7 +1,6 @@
 package manifests
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -10,18 +9,6 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
-
-func TestASecretsValueIsNotQuoted(t *testing.T) {
-	const cause = "failed to create typed patch object: .stringData.pin: expected string"
-	refusal := errors.New(cause + ", got &value.valueUnstructured{Value:481516}")
-	for kind, want := range map[string]string{"Secret": cause, "ConfigMap": refusal.Error()} {
-		var o object
-		o.Kind = kind
-		if got := o.withoutValues(refusal).Error(); got != want {
-			t.Errorf("%s: %s", kind, got)
-		}
-	}
-}
 
 func TestAnEditStaysOnlyInAFieldThatIsYielded(t *testing.T) {
 	o := must.Get(split(`{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a", "annotations": null},

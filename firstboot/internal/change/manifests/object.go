@@ -2,7 +2,6 @@ package manifests
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,41 +12,28 @@ import (
 
 type object struct{ plan.Object }
 
-// withoutValues keeps a Secret's content out of the status and the console. The API server quotes a
-// value of the wrong type, such as a password of digits.
-func (o object) withoutValues(err error) error {
-	if cause, _, quotes := strings.Cut(err.Error(), ", got "); quotes && o.Kind == "Secret" {
-		return errors.New(cause)
-	}
-	return err
-}
-
 func split(content string) ([]object, error) {
 	read, err := plan.ReadObjects(content)
-	objects := make([]object, len(read))
+	all := make([]object, len(read))
 	for i, o := range read {
-		objects[i].Object = o
+		all[i].Object = o
 	}
-	return objects, err
-}
-
-// identity is what two declarations of one object have in common.
-type identity struct{ group, kind, namespace, name string }
-
-func (o object) identity() identity {
-	return identity{o.GroupVersionKind().Group, o.Kind, o.Namespace(), o.Metadata.Name}
+	return all, err
 }
 
 // appliedAnnotation holds the hash of the declaration that an object was last given. While that stays
 // the same the object is left alone, whatever else changes in its file.
 const appliedAnnotation = plan.Annotation + "applied"
 
+// managedLabel lets people list what was applied.
+const managedLabel = plan.Annotation + "manifest"
+
 func (o object) appliedTo(stored []byte) bool {
 	var have metav1.PartialObjectMetadata
 	return json.Unmarshal(stored, &have) == nil && have.Annotations[appliedAnnotation] == hash(o.Body)
 }
 
-// marked returns the body with appliedAnnotation, and without some fields, which are named as in .spec.replicas.
+// marked returns the body with appliedAnnotation and managedLabel, and without some fields, which are named as in .spec.replicas.
 func (o object) marked(without ...string) ([]byte, error) {
 	var whole unstructured.Unstructured
 	if err := whole.UnmarshalJSON(o.Body); err != nil {
@@ -56,11 +42,13 @@ func (o object) marked(without ...string) ([]byte, error) {
 	for _, field := range without {
 		unstructured.RemoveNestedField(whole.Object, strings.Split(strings.TrimPrefix(field, "."), ".")...)
 	}
-	if annotations, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "metadata", "annotations"); annotations == nil {
-		unstructured.RemoveNestedField(whole.Object, "metadata", "annotations") // charts often leave a null
-	}
-	if err := unstructured.SetNestedField(whole.Object, hash(o.Body), "metadata", "annotations", appliedAnnotation); err != nil {
-		return nil, err
+	for _, mark := range []struct{ field, key, value string }{{"annotations", appliedAnnotation, hash(o.Body)}, {"labels", managedLabel, "true"}} {
+		if present, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "metadata", mark.field); present == nil {
+			unstructured.RemoveNestedField(whole.Object, "metadata", mark.field) // charts often leave a null
+		}
+		if err := unstructured.SetNestedField(whole.Object, mark.value, "metadata", mark.field, mark.key); err != nil {
+			return nil, err
+		}
 	}
 	return whole.MarshalJSON()
 }

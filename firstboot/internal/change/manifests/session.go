@@ -2,20 +2,14 @@ package manifests
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/internal/objects"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -26,8 +20,8 @@ const seedLifetime = 10 * time.Minute
 
 // session is one pass, with its own certificate and its own copy of discovery.
 type session struct {
-	api       *kube.Client
-	resources map[string][]metav1.APIResource
+	api    *kube.Client
+	finder objects.Finder
 }
 
 func (a *Applier) newSession() (*session, error) {
@@ -36,7 +30,10 @@ func (a *Applier) newSession() (*session, error) {
 		return nil, err
 	}
 	api, err := kube.FromPEM(a.Server, pair.PEM())
-	return &session{api: api, resources: map[string][]metav1.APIResource{}}, err
+	if err != nil {
+		return nil, err
+	}
+	return &session{api: api, finder: objects.Finder{API: api.REST}}, nil
 }
 
 // apply does not write an essential object that is intact. Those are applied at every start, when a
@@ -44,40 +41,17 @@ func (a *Applier) newSession() (*session, error) {
 func (s *session) apply(ctx context.Context, o object, of plan.Manifest) error {
 	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 	defer cancel()
-	base := "/api/" + o.APIVersion
-	if strings.Contains(o.APIVersion, "/") {
-		base = "/apis/" + o.APIVersion
+	place, err := s.finder.Find(ctx, o.Object)
+	if err != nil {
+		return err
 	}
-	if s.resources[base] == nil {
-		text, err := s.api.REST.Get().AbsPath(base).DoRaw(ctx)
-		var list metav1.APIResourceList
-		if err == nil {
-			err = json.Unmarshal(text, &list)
-		}
-		if err != nil {
-			return fmt.Errorf("looking up %s: %w", o.APIVersion, err)
-		}
-		s.resources[base] = list.APIResources
+	stored, err := place.Get().DoRaw(ctx)
+	if err == nil && (of.Essential && covers(stored, o.Body) || !of.Essential && o.appliedTo(stored)) {
+		return nil
+	} else if err != nil && !apierrors.IsNotFound(err) {
+		return err
 	}
-	for _, resource := range s.resources[base] {
-		if resource.Kind == o.Kind && !strings.Contains(resource.Name, "/") {
-			at := func(r *rest.Request) *rest.Request {
-				return r.AbsPath(base).NamespaceIfScoped(o.Namespace(), resource.Namespaced).
-					Resource(resource.Name).Name(o.Metadata.Name)
-			}
-			stored, err := at(s.api.REST.Get()).DoRaw(ctx)
-			if err == nil && (of.Essential && covers(stored, o.Body) || !of.Essential && o.appliedTo(stored)) {
-				return nil
-			} else if err != nil && !apierrors.IsNotFound(err) {
-				return err
-			}
-			return o.put(of.Yields, func(body []byte, force bool) error {
-				return at(s.api.REST.Patch(types.ApplyPatchType)).Param("fieldManager", "rekindle").Param("force", strconv.FormatBool(force)).
-					Body(body).Do(ctx).Error()
-			})
-		}
-	}
-	return fmt.Errorf("the cluster has no such kind in %s", o.APIVersion)
+	return o.put(of.Yields, func(body []byte, force bool) error { return place.Apply(body, force).Do(ctx).Error() })
 }
 
 // put takes over every field that somebody else has set, but for those that it yields.
