@@ -140,9 +140,9 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 			_, err := c.Machine(first).Exec(ctx, "journalctl --unit="+plan.FirstbootUnit+" | grep 'AddressTaken.*"+first+"'")
 			return err
 		})
-		c.Eventually("the new name takes the place of the last", clonesAre(c, second))
+		c.Eventually("the new name takes the place of the last", clonesAre(c, second, "w-1"))
 		must.Get(earlier.Core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: first}}, metav1.CreateOptions{}))
-		c.Eventually("the earlier name's certificate keeps no Node", clonesAre(c, second))
+		c.Eventually("the earlier name's certificate keeps no Node", clonesAre(c, second, "w-1"))
 		c.Rekindle("remove", "burst", "--yes")
 	})
 
