@@ -63,10 +63,10 @@ func decode(declared plan.Object) (o object) {
 }
 
 func (o object) pod() (corev1.PodTemplateSpec, bool) {
-	switch kind := o.GroupVersionKind().GroupKind().String(); {
-	case kind == "Pod":
+	switch kind := o.GroupVersionKind().GroupKind().String(); kind {
+	case "Pod":
 		return corev1.PodTemplateSpec{ObjectMeta: o.Metadata, Spec: o.Spec.PodSpec}, true
-	case kind == "CronJob.batch":
+	case "CronJob.batch":
 		return o.Spec.JobTemplate.Spec.Template, true
 	default:
 		return o.Spec.Template, slices.Contains([]string{"ReplicationController", "Deployment.apps", "DaemonSet.apps", "ReplicaSet.apps", "StatefulSet.apps", "Job.batch"}, kind)
