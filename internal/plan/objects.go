@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,9 @@ func (e *ManifestError) Error() string {
 	return fmt.Sprintf("the document at line %d: %s", e.Line, e.Cause)
 }
 
+// syntaxError is the scanner's kind of error. The others quote a value, which may be a secret.
+var syntaxError = regexp.MustCompile(`line \d+: [^\n]*`)
+
 // ReadObjects reads a manifest with kubectl's own decoder, and opens lists. It is the one reader, for
 // `validate`, the diff and the nodes.
 func ReadObjects(manifest string) (objects []Object, err error) {
@@ -47,7 +51,7 @@ func ReadObjects(manifest string) (objects []Object, err error) {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
-			return nil, &ManifestError{line, "it is not YAML or JSON: " + strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: ")}
+			return nil, &ManifestError{line, "it is not YAML or JSON: " + cmp.Or(syntaxError.FindString(err.Error()), "a value with *, !! or {{ may need quotes")}
 		}
 		for _, item := range itemsOf(document) {
 			o := Object{Body: item, Line: line}

@@ -47,3 +47,11 @@ func FuzzReadObjects(f *testing.F) {
 		}
 	})
 }
+
+func TestAManifestsErrorQuotesNoValue(t *testing.T) {
+	for _, value := range []string{"*hunter2", "!!int hunter2", "{{ hunter2 }}", "[hunter2", "'hunter2"} {
+		if _, err := plan.ReadObjects("kind: Secret\nstringData:\n  password: " + value + "\n"); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", value, err)
+		}
+	}
+}

@@ -64,6 +64,8 @@ type worker struct {
 
 	images  *artifacts.Importer
 	network podnet.Network
+	// These two are true from a flush of nftables until their rules are back.
+	lacksServices, lacksHostPorts bool
 	// registerBy is when a missing Node counts as deleted. It is zero until the kubelet is healthy.
 	registerBy time.Time
 	reached    bool
@@ -189,12 +191,13 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if own.node == nil {
 		return w.unregistered(ctx, own)
 	}
-	if err := w.mendFlush(ctx); err != nil {
-		return steps.Wait("its rules to be back after a flush of nftables", err, "")
-	}
+	flush := w.mendFlush(ctx)
 	proxy := w.installer.Need("kube-proxy")
 	if proxy == nil && w.plan.HasUnit(plan.KubeProxyUnit) {
 		proxy = w.units.Keep(ctx, plan.KubeProxyUnit, w.proxyHealthy)
+	}
+	if proxy == nil && flush != nil {
+		proxy = steps.Wait("its rules to be back after a flush of nftables", flush, "")
 	}
 	if !w.plan.Cluster.BuiltinNetwork {
 		return proxy
@@ -210,18 +213,19 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy)
 }
 
-// mendFlush brings back the rules of others after a firewall's reload. At a boot there are none yet.
+// mendFlush brings back the rules of others after a firewall's reload.
 func (w *worker) mendFlush(ctx context.Context) error {
-	if flushed, err := host.Flushed(); !flushed {
-		return err
+	flushed, err := host.Flushed()
+	if flushed {
+		w.lacksServices, w.lacksHostPorts = w.plan.HasUnit(plan.KubeProxyUnit), true
 	}
-	if w.plan.HasUnit(plan.KubeProxyUnit) {
-		if err := w.units.Restart(ctx, plan.KubeProxyUnit); err != nil {
-			return err
-		}
+	var services, hostPorts error
+	if w.lacksServices {
+		services = w.units.Restart(ctx, plan.KubeProxyUnit)
 	}
-	if err := podnet.RestoreHostPorts(ctx); err != nil {
-		return err
+	if w.lacksHostPorts {
+		hostPorts = podnet.RestoreHostPorts(ctx)
 	}
-	return host.Unflushed()
+	w.lacksServices, w.lacksHostPorts = services != nil, hostPorts != nil
+	return cmp.Or(err, services, hostPorts)
 }

@@ -73,7 +73,7 @@ func (n node) kubeletFlags() flags {
 	} else {
 		fs.own("node-ip", joinList(n.IPs()), useAddress)
 	}
-	if thresholds, _ := lastValue(n.KubeletArgs, "eviction-hard"); thresholds != "" {
+	if thresholds, _ := lastValue(n.KubeletArgs, "eviction-hard"); thresholds != "" && n.keepsEvictionDefaults() {
 		// The flag replaces all thresholds. Of two for one signal, the kubelet takes the later.
 		fs = append(fs, flag{name: "eviction-hard", value: defaultEviction, additive: true})
 	}

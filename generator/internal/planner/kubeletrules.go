@@ -37,16 +37,25 @@ func (s kubeletSetting) duration() time.Duration {
 }
 
 func (n node) kubeletSetting(key, flag string) kubeletSetting {
-	for _, arg := range slices.Backward(n.KubeletArgs) {
-		if flagName(arg) == flag {
-			keys := splitList(arg.Value)
-			for i, item := range keys {
-				if at := strings.IndexAny(item, "=<"); at >= 0 {
-					keys[i] = item[:at]
-				}
-			}
-			return kubeletSetting{"--" + flag, strings.Join(keys, ","), arg.Pos, arg.Value != ""}
+	var flagged *kubeletSetting
+	for _, arg := range n.KubeletArgs {
+		if flagName(arg) != flag {
+			continue
 		}
+		keys := splitList(arg.Value)
+		for i, item := range keys {
+			if at := strings.IndexAny(item, "=<"); at >= 0 {
+				keys[i] = item[:at]
+			}
+		}
+		// The kubelet merges the repeats of a map or a list.
+		if flagged != nil && (strings.ContainsAny(arg.Value, "=<") || flag == "enforce-node-allocatable") {
+			keys = append(splitList(flagged.text), keys...)
+		}
+		flagged = &kubeletSetting{"--" + flag, strings.Join(keys, ","), arg.Pos, arg.Value != ""}
+	}
+	if flagged != nil {
+		return *flagged
 	}
 	v := n.KubeletConfig
 	for part := range strings.SplitSeq(key, ".") {

@@ -51,6 +51,11 @@ func (n node) sliceFile() plan.File {
 	return publicFile("/etc/systemd/system.control/system.slice.d/40-rekindle.conf", unitText(slice))
 }
 
+// keepsEvictionDefaults is false where reservedMemory must equal a sum that has a threshold in it.
+func (n node) keepsEvictionDefaults() bool {
+	return !n.kubeletSetting("reservedMemory", "reserved-memory").set
+}
+
 // kubeletResources leaves a subject to the user who has set any part of it, since the parts must agree.
 func (n node) kubeletResources() document.Map {
 	sets := func(keys ...string) bool {
@@ -60,7 +65,7 @@ func (n node) kubeletResources() document.Map {
 		})
 	}
 	config := document.Map{}
-	if n.kubeletSetting("evictionHard", "").set {
+	if n.kubeletSetting("evictionHard", "").set && n.keepsEvictionDefaults() {
 		config["mergeDefaultEvictionSettings"] = true // or one threshold would turn the others off
 	}
 	if !sets("kube-reserved", "reservedMemory", "reserved-memory") && !n.kubeletSetting("kubeReserved", "").has("memory") &&

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,17 +34,18 @@ func Await(ctx context.Context, f *fleet.Fleet, progress io.Writer) (nodeapi.Rol
 		if i := slices.IndexFunc(rollout.Nodes, func(p nodeapi.Progress) bool { return p.Phase == nodeapi.PhaseReimage }); i >= 0 {
 			return rollout, fmt.Errorf("%s; %s can get its plan only by a reimage", rollout.Summary(), rollout.Nodes[i].Name)
 		}
+		uncounted := f.FindClones(ctx)
 		// One that is skipped cannot take its turn, and says why.
 		behind := f.Survey(ctx, f.Members()).Where(func(a fleet.Answer) bool {
 			p := a.Status.Plan
 			skipped := slices.ContainsFunc(rollout.Nodes, func(n nodeapi.Progress) bool { return n.Name == a.Node.Name && n.Phase == nodeapi.PhaseSkipped })
 			return runs(a) && (!p.Trial.IsZero() || !skipped && p.Good.Serial < rollout.Plans[p.Owner].Published.Serial)
 		})
-		if len(behind) == 0 && !fleet.Ended(ctx) {
+		if len(behind) == 0 && uncounted == nil && !fleet.Ended(ctx) {
 			return rollout, nil
 		}
 		if fleet.Pause(ctx, time.Second); fleet.Ended(ctx) {
-			return rollout, fmt.Errorf("%w; still to take their plans: %s", context.Cause(ctx), fleet.Names(behind))
+			return rollout, fmt.Errorf("%w; still to take their plans: %s", context.Cause(ctx), cmp.Or(fleet.Names(behind), "any that could not be asked"))
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// maxRejections is how many objects are tried in vain before the rest are left.
+// maxRejections bounds the refusals, and the notes.
 const maxRejections = 5
 
 // declaration is an object, and the manifest that has the last word on it.
@@ -67,6 +67,9 @@ func (o *Operator) tryManifests(ctx context.Context, c *cluster, nodes []NodeCha
 		return nil, err
 	}
 	finder := objects.Finder{API: api.RESTClient()}
+	// A flag, a gate or a policy of this rollout may let an object through, and one Service may free a port for another.
+	rulesChange := slices.Contains(nodes[i].Restart, plan.APIServerUnit) ||
+		slices.ContainsFunc(changed, func(d declaration) bool { return d.GroupVersionKind().Group == "admissionregistration.k8s.io" })
 	var rejections []error
 	for _, d := range changed {
 		place, err := finder.Find(ctx, d.Object)
@@ -77,13 +80,12 @@ func (o *Operator) tryManifests(ctx context.Context, c *cluster, nodes []NodeCha
 			continue
 		}
 		text := fmt.Sprintf("%s %s in %s: %s", d.Kind, d.Metadata.Name, d.manifest, nodeapi.OneLine(reason(d, err)))
-		// A flag or gate of this rollout may let it through.
-		if (apierrors.IsInvalid(err) || apierrors.IsNotFound(err)) && !slices.Contains(nodes[i].Restart, plan.APIServerUnit) {
+		if (apierrors.IsInvalid(err) || apierrors.IsNotFound(err)) && !rulesChange && !strings.Contains(text, "already allocated") {
 			rejections = append(rejections, errors.New("the API server rejects "+text))
-		} else {
+		} else if len(notes) < maxRejections {
 			notes = append(notes, "unless this rollout changes it, the nodes cannot apply "+text)
 		}
-		if len(rejections)+len(notes) == maxRejections {
+		if len(rejections) == maxRejections {
 			break
 		}
 	}

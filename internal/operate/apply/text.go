@@ -127,7 +127,14 @@ func (r *Report) WriteOutcome(w io.Writer) error {
 
 // Unfinished returns an error if some nodes can get their plans only by a reimage.
 func (r *Report) Unfinished() error {
-	if left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 }); len(left) > 0 {
+	left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 && n.Standing != Pool })
+	// A pool's plan says nothing of the clones that it has now.
+	for _, p := range r.Rollout.Nodes {
+		if p.Phase == nodeapi.PhaseReimage && !slices.ContainsFunc(r.Nodes, func(n NodeChange) bool { return n.Name == p.Name }) {
+			left = append(left, NodeChange{Name: p.Name})
+		}
+	}
+	if len(left) > 0 {
 		return fmt.Errorf("the cluster is not yet what the cluster file says; to finish, reimage %s with newly generated configs", fleet.Names(left))
 	}
 	return nil

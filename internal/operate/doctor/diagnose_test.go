@@ -76,7 +76,7 @@ func (w *world) waitAt(step nodeapi.StepName, what string, names ...string) {
 var apiService, dnsService, dnsPod = netip.MustParseAddr("10.96.0.1"), netip.MustParseAddr("10.96.0.10"), netip.MustParseAddr("10.244.1.2")
 
 func (w *world) failTraffic(from string, to ...netip.Addr) {
-	w.Kubernetes.API.Address, w.Kubernetes.DNS = apiService, Service{Address: dnsService, Endpoints: []Endpoint{{dnsPod, "w-2"}}}
+	w.Kubernetes.API.Address, w.Kubernetes.DNS = apiService, Service{Address: dnsService, Endpoints: []Endpoint{{Address: dnsPod, Node: "w-2"}}}
 	report := &nodeapi.TrafficReport{Failed: map[netip.Addr]string{}}
 	for _, address := range to {
 		report.Failed[address] = "no answer"

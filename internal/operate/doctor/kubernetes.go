@@ -48,6 +48,8 @@ type Service struct {
 type Endpoint struct {
 	Address netip.Addr
 	Node    string
+	// PlainDNS is true if it takes UDP on port 53.
+	PlainDNS bool
 }
 
 // Webhook is an admission webhook.
@@ -130,10 +132,13 @@ func readyEndpoints(ctx context.Context, api typedcorev1.CoreV1Interface, namesp
 		"labelSelector", discoveryv1.LabelServiceName+"="+service)
 	var ready []Endpoint
 	for _, slice := range all {
+		plainDNS := slices.ContainsFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
+			return ptr.Deref(p.Port, 0) == 53 && ptr.Deref(p.Protocol, "") == corev1.ProtocolUDP
+		})
 		for _, e := range slice.Endpoints {
 			if len(e.Addresses) > 0 && ptr.Deref(e.Conditions.Ready, true) {
 				address, _ := netip.ParseAddr(e.Addresses[0]) // it may be a name
-				ready = append(ready, Endpoint{Address: address, Node: ptr.Deref(e.NodeName, "")})
+				ready = append(ready, Endpoint{Address: address, Node: ptr.Deref(e.NodeName, ""), PlainDNS: plainDNS})
 			}
 		}
 	}

@@ -17,8 +17,10 @@ const dnsStart = 2 * time.Minute
 
 func (k Kubernetes) traffic() nodeapi.Traffic {
 	t := nodeapi.Traffic{Service: k.API.Address}
-	for _, pod := range k.DNS.Endpoints[:min(len(k.DNS.Endpoints), nodeapi.MaxTrafficPods)] {
-		t.DNS, t.Pods = k.DNS.Address, append(t.Pods, pod.Address)
+	for _, pod := range k.DNS.Endpoints {
+		if t.DNS = k.DNS.Address; pod.PlainDNS && len(t.Pods) < nodeapi.MaxTrafficPods {
+			t.Pods = append(t.Pods, pod.Address)
+		}
 	}
 	return t
 }

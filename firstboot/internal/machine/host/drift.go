@@ -83,19 +83,20 @@ func (d *Drift) NetworkConfigs() []string {
 
 const canary = "rekindle-canary"
 
-// Flushed reports whether the kernel's nftables rules have been flushed since Unflushed was last called.
-// Nothing tells kube-proxy or the CNI plugins of that.
-func Flushed() (bool, error) {
-	_, err := new(nftables.Conn).ListTableOfFamily(canary, nftables.TableFamilyINet)
-	if errors.Is(err, fs.ErrNotExist) {
-		return true, nil
-	}
-	return false, err
-}
+// canaryMark tells a canary that has gone from one that this boot never had.
+const canaryMark = plan.RunDir + "/canary"
 
-// Unflushed leaves an empty table, which the next flush takes away.
-func Unflushed() error {
+// Flushed reports whether the kernel's nftables rules have been flushed since it was last called in this
+// boot. Nothing tells kube-proxy or the CNI plugins of that. It leaves an empty table for a flush to take.
+func Flushed() (bool, error) {
 	conn := new(nftables.Conn)
+	if _, err := conn.ListTableOfFamily(canary, nftables.TableFamilyINet); !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	_, never := os.Stat(canaryMark)
 	conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: canary})
-	return conn.Flush()
+	if err := conn.Flush(); err != nil || never == nil {
+		return err == nil, err
+	}
+	return false, durable.Write(canaryMark, 0o600, nil)
 }

@@ -102,9 +102,11 @@ func (l *kernelLink) checkFree() error {
 	} else if !errors.Is(err, unix.ECONNREFUSED) {
 		return nil
 	}
-	neighbours, _ := netlink.NeighList(l.link.Attrs().Index, l.family) // they only add to the message
-	if i := slices.IndexFunc(neighbours, func(n netlink.Neigh) bool { return n.IP.Equal(l.address.AsSlice()) }); i >= 0 {
+	neighbours, _ := netlink.NeighList(l.link.Attrs().Index, l.family) // without them a refusal proves nothing
+	if i := slices.IndexFunc(neighbours, func(n netlink.Neigh) bool { return n.IP.Equal(l.address.AsSlice()) && len(n.HardwareAddr) > 0 }); i >= 0 {
 		who += ", at the MAC address " + neighbours[i].HardwareAddr.String() + ","
+	} else if err != nil {
+		return nil // a firewall on the way refuses for any address
 	}
 	return fmt.Errorf("%s has it already; give api.vip a free address", who)
 }
