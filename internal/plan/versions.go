@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -95,4 +96,47 @@ func oldestOf(running map[string]Versions, pick func(Versions) Version) (name st
 		}
 	}
 	return name, oldest
+}
+
+// CheckNotBehind returns an error if the cluster has been upgraded further than a node can bear. A node
+// that is less far behind catches up by a trial.
+func CheckNotBehind(core map[string]Versions, node Versions) error {
+	for _, name := range slices.Sorted(maps.Keys(core)) {
+		for _, pair := range []struct {
+			program      string
+			ours, theirs Version
+			lag          int
+		}{
+			{"an API server", node.APIServer, core[name].APIServer, 1},
+			{"a kubelet", node.Kubelet, core[name].APIServer, kubeletLag},
+			{"an etcd", node.Etcd, core[name].Etcd, 1},
+		} {
+			if !pair.ours.IsZero() && pair.theirs.Minor-pair.ours.Minor > pair.lag {
+				return fmt.Errorf("%s of %s is too far behind the %s of %s", pair.program, pair.ours, pair.theirs, name)
+			}
+		}
+	}
+	return nil
+}
+
+// CheckJoin returns an error unless a node can join the control-plane and etcd nodes as they are. Those
+// that were left too far behind run nothing, and do not count.
+func CheckJoin(all map[string]Versions, node Versions) error {
+	core := maps.Clone(all)
+	maps.DeleteFunc(core, func(_ string, v Versions) bool { return CheckNotBehind(all, v) != nil })
+	if !node.APIServer.IsZero() {
+		return CheckSkew(core, node)
+	}
+	var newest Version
+	etcd := map[string]Versions{}
+	for name, v := range core {
+		etcd[name] = Versions{Etcd: v.Etcd}
+		if v.APIServer.CompareMinor(newest) > 0 {
+			newest = v.APIServer
+		}
+	}
+	if lag := newest.Minor - node.Kubelet.Minor; !newest.IsZero() && (lag < 0 || lag > kubeletLag) {
+		return fmt.Errorf("a kubelet of %s does not fit API servers of %s", node.Kubelet, newest)
+	}
+	return CheckSkew(etcd, node)
 }

@@ -9,22 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-func newSecrets(t *testing.T) *pki.Secrets {
-	t.Helper()
-	secrets, err := pki.NewSecrets("test", time.Now())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return secrets
-}
-
 func TestScrub(t *testing.T) {
-	secrets := newSecrets(t)
+	secrets := must.Get(pki.NewSecrets("test", time.Now()))
 	scrub := New(secrets)
-	unknownKey := newSecrets(t).EtcdCA[0].Key
+	unknownKey := must.Get(pki.NewSecrets("test", time.Now())).EtcdCA[0].Key
 	unknownLine, knownLine := strings.Split(unknownKey, "\n")[2], strings.Split(secrets.ServiceAccountKeys[0], "\n")[5]
 	atRest, seed := base64.RawStdEncoding.EncodeToString(secrets.EncryptionKeys[0]), hex.EncodeToString(secrets.IdentitySeed)
 	encodedKey := base64.StdEncoding.EncodeToString([]byte(unknownKey))

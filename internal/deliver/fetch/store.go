@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -139,17 +138,17 @@ func (s *store) name(b blob, url string) error {
 
 // link replaces a file at once. It copies on a file system without links, as on many a USB stick.
 func (s *store) link(from, to string) error {
-	staged, release := s.hold("link-" + digest.FromString(to).Encoded())
+	_, release := s.hold("link-" + digest.FromString(to).Encoded())
 	defer release()
-	if err := os.Remove(staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if durable.Link(from, to) == nil {
+		return nil
+	}
+	file, err := os.Open(from)
+	if err != nil {
 		return err
 	}
-	if os.Link(from, staged) != nil {
-		if err := create(staged, func(w io.Writer) error { return copyFile(w, from) }); err != nil {
-			return err
-		}
-	}
-	return os.Rename(staged, to)
+	defer file.Close()
+	return durable.Copy(to, 0o600, file)
 }
 
 func create(path string, fill func(io.Writer) error) error {

@@ -13,24 +13,16 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/testkit/fleettest"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-func newSecrets(t *testing.T) *pki.Secrets {
-	t.Helper()
-	secrets, err := pki.NewSecrets("test", time.Now())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return secrets
-}
 
 func TestWrite(t *testing.T) {
 	c := fleettest.New(t, "cp-1", "w-1")
 	c.Machine("cp-1").Status.Warnings = []string{"cannot use http://me:hunter2@proxy"}
 	c.Machine("w-1").PowerOff()
 	evidence := Gather(t.Context(), c.Fleet)
-	contents, secrets := Bundle{Version: "1.2.3", Evidence: evidence, Report: Diagnose(evidence)}, newSecrets(t)
+	contents, secrets := Bundle{Version: "1.2.3", Evidence: evidence, Report: Diagnose(evidence)}, must.Get(pki.NewSecrets("test", time.Now()))
 	path := filepath.Join(t.TempDir(), "report.tar.gz")
 	if err := WriteBundle(t.Context(), path, c.Fleet, secrets, contents); err != nil {
 		t.Fatal(err)

@@ -2,7 +2,10 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"maps"
 	"reflect"
 
@@ -60,7 +63,10 @@ func (s *Store) planOf(c Copy, owner string) []byte {
 	if err != nil || c.Encrypted[owner] == nil {
 		return c.Sealed[owner]
 	}
-	sealed, _ := aead.Open(nil, nil, c.Encrypted[owner], []byte(owner))
+	sealed, err := aead.Open(nil, nil, c.Encrypted[owner], []byte(owner))
+	if err != nil {
+		slog.Warn("the copy of a committed plan does not open with this node's key", "owner", owner)
+	}
 	return sealed
 }
 
@@ -121,7 +127,11 @@ func (s *Store) Changes(ctx context.Context) <-chan struct{} {
 
 // FromCopy answers without quorum. The answer is empty if the copy lacks the owner or is another cluster's.
 func (s *Store) FromCopy(path string, lineage nodeapi.Lineage, owner string) nodeapi.Committed {
-	kept, _ := durable.Load[Copy](path) // if unreadable, it knows nothing
+	kept, err := durable.Load[Copy](path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// To refuse would keep etcd, which alone can mend the copy, from starting.
+		slog.Warn("the copy of the committed plans is unreadable, so a blank node may go by its config", "error", err)
+	}
 	if kept.Cluster != lineage.Cluster {
 		return nodeapi.Committed{Epoch: lineage.Epoch}
 	}

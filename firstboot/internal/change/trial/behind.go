@@ -20,7 +20,7 @@ func (n *Node) MayJoin(ctx context.Context) error {
 	if !answer.Current {
 		return n.behind
 	}
-	cause := checkNotBehind(answer.Core, n.Running.Plan.Versions())
+	cause := plan.CheckNotBehind(answer.Core, n.Running.Plan.Versions())
 	if n.behind = nil; cause == nil {
 		n.fits.Store(true)
 		return nil
@@ -41,5 +41,5 @@ func (n *Node) MayJoin(ctx context.Context) error {
 
 // within leaves a plan that it cannot read to the firstboot that can.
 func within(core map[string]plan.Versions, p *plan.Opened) bool {
-	return p.Plan == nil || checkNotBehind(core, p.Plan.Versions()) == nil
+	return p.Plan == nil || plan.CheckNotBehind(core, p.Plan.Versions()) == nil
 }

@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -26,16 +25,16 @@ func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []
 	case unknown && digest != "" && len(cluster.Stored) > 0 && !slices.Contains(cluster.Stored, digest):
 		return nil, "", fmt.Errorf("plan %d in its config has other encryption keys, issuers or audiences than the cluster's API servers", embedded.Ref.Serial)
 	case committed == nil:
-		return fitting(embedded, "the cluster had no plan for it", checkSkew)
+		return fitting(embedded, "the cluster had no plan for it", plan.CheckJoin)
 	case committed.Ref == embedded.Ref:
-		return fitting(embedded, "its config holds the plan that the cluster has committed", checkNotBehind)
+		return fitting(embedded, "its config holds the plan that the cluster has committed", plan.CheckNotBehind)
 	case committed.Node.User() != embedded.Node.User():
-		return fitting(embedded, "the cluster's plan is for another identity of its name", checkSkew)
+		return fitting(embedded, "the cluster's plan is for another identity of its name", plan.CheckJoin)
 	case committed.Plan == nil:
 		return committed, "", nil
 	}
 	change := plan.Compare(committed.Plan, embedded.Plan, false)
-	skew, stored := checkSkew(cluster.Core, embedded.Plan.Versions()), plan.CheckStored(committed.Plan, embedded.Plan, keys)
+	skew, stored := plan.CheckJoin(cluster.Core, embedded.Plan.Versions()), plan.CheckStored(committed.Plan, embedded.Plan, keys)
 	var flaw string
 	switch {
 	case embedded.Ref.Serial < committed.Ref.Serial:
@@ -60,53 +59,7 @@ func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []
 		return nil, "", fmt.Errorf("the cluster has committed plan %d, which differs in what only a reimage can change (%s), and %s",
 			committed.Ref.Serial, strings.Join(change.Reimage, ", "), flaw)
 	}
-	return fitting(committed, "the cluster has committed it, and "+flaw, checkNotBehind)
-}
-
-// kubeletLag is how many minor releases a kubelet may be behind an API server.
-const kubeletLag = 3
-
-// checkNotBehind returns an error if the cluster has been upgraded further than a node can bear. A node
-// that is less far behind catches up by a trial.
-func checkNotBehind(core map[string]plan.Versions, node plan.Versions) error {
-	for _, name := range slices.Sorted(maps.Keys(core)) {
-		for _, pair := range []struct {
-			program      string
-			ours, theirs plan.Version
-			lag          int
-		}{
-			{"an API server", node.APIServer, core[name].APIServer, 1},
-			{"a kubelet", node.Kubelet, core[name].APIServer, kubeletLag},
-			{"an etcd", node.Etcd, core[name].Etcd, 1},
-		} {
-			if !pair.ours.IsZero() && pair.theirs.Minor-pair.ours.Minor > pair.lag {
-				return fmt.Errorf("%s of %s is too far behind the %s of %s", pair.program, pair.ours, pair.theirs, name)
-			}
-		}
-	}
-	return nil
-}
-
-// checkSkew returns an error unless a node can join the control-plane and etcd nodes as they are. Those
-// that were left too far behind run nothing, and do not count.
-func checkSkew(all map[string]plan.Versions, node plan.Versions) error {
-	core := maps.Clone(all)
-	maps.DeleteFunc(core, func(_ string, v plan.Versions) bool { return checkNotBehind(all, v) != nil })
-	if !node.APIServer.IsZero() {
-		return plan.CheckSkew(core, node)
-	}
-	var newest plan.Version
-	etcd := map[string]plan.Versions{}
-	for name, v := range core {
-		etcd[name] = plan.Versions{Etcd: v.Etcd}
-		if v.APIServer.CompareMinor(newest) > 0 {
-			newest = v.APIServer
-		}
-	}
-	if lag := newest.Minor - node.Kubelet.Minor; !newest.IsZero() && (lag < 0 || lag > kubeletLag) {
-		return fmt.Errorf("a kubelet of %s does not fit API servers of %s", node.Kubelet, newest)
-	}
-	return plan.CheckSkew(etcd, node)
+	return fitting(committed, "the cluster has committed it, and "+flaw, plan.CheckNotBehind)
 }
 
 // Reply is what one control-plane or etcd node said when it was asked for the committed plan.

@@ -116,7 +116,7 @@ func TestWhichReleasesMayJoin(t *testing.T) {
 		"an etcd member two ahead":  {chooseVersions(0, 36, 8), false},
 		"an etcd member one behind": {chooseVersions(0, 36, 5), false},
 	} {
-		if err := checkSkew(core, row.node); (err == nil) != row.fits {
+		if err := plan.CheckJoin(core, row.node); (err == nil) != row.fits {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
