@@ -36,7 +36,6 @@ END
 	# As grub-install would: the boot sector leads to sector 2048, and that to the rest from 2049.
 	printf '\000\010' | write $((0x5c))
 	printf '\001\010' | write $((0x100000 + 0x1f4))
-	mformat -i $disk@@2M -T 16384 -h 1 -s 32 ::
 	mmd -i $disk@@2M ::EFI ::EFI/BOOT
 	mcopy -i $disk@@2M scratch/bootx64.efi ::EFI/BOOT/BOOTX64.EFI
 }
@@ -51,6 +50,7 @@ ${disk}14: start=1MiB, size=1MiB, type=21686148-6449-6E6F-744E-656564454649
 ${disk}15: start=2MiB, size=8MiB, type=uefi
 ${disk}1: start=10MiB, size=$(($1 - 11))MiB, type=linux
 END
+	mformat -i $disk@@2M -T 16384 -h 1 -s 32 ::
 	[ ! -d "$root/usr/lib/grub/i386-pc" ] || install_grub "$2" "$3"
 	mke2fs -q -F -t ext4 -b 4096 -L root -d "$root" -E offset=$((10 << 20)),nodiscard $disk "$(($1 - 11))M"
 	qemu-img convert -f raw -O qcow2 $disk cloud.qcow2
