@@ -39,7 +39,7 @@ func (e *ManifestError) Error() string {
 }
 
 // syntaxError is the scanner's kind of error. The others quote a value, which may be a secret.
-var syntaxError = regexp.MustCompile(`line \d+: [^\n]*`)
+var syntaxError = regexp.MustCompile(`(line \d+: |found (character|unexpected|unknown) |mapping values |did not find |could not find ).*`)
 
 // ReadObjects reads a manifest with kubectl's own decoder, and opens lists. It is the one reader, for
 // `validate`, the diff and the nodes.
