@@ -96,7 +96,7 @@ nodes:
 		c.Apply(0, "is done")
 		c.Must(scenario.Contains(c.Kubectl("get", "jobs", "-A", "-l", plan.Annotation+"manifest"), "once"))
 		c.WriteFile("job.yaml", job("shop", "two")+namespace)
-		c.Refuses("apply --yes", "spec.template cannot change")
+		c.Refuses("apply --yes", "spec.template", "cannot change")
 		c.WriteFile("job.yaml", job("shop", "one")+namespace)
 	})
 
