@@ -75,7 +75,8 @@ nodes:
 		stray.Node.Address = netip.MustParseAddr("192.0.2.99")
 		c.ReimageFrom(stray)
 		c.Waits("w-2", nodeapi.StepAddress, "192.0.2.22", "192.0.2.99")
-		c.Waits("w-2", nodeapi.StepEnrol, "denied", "192.0.2.22")
+		// A plan is given only to the declared address, so it does not get as far as a CSR.
+		c.Waits("w-2", nodeapi.StepPlan, "192.0.2.22")
 		absent(c, "w-2")
 	})
 

@@ -28,6 +28,7 @@ kubernetes: {version: `+parts.OldestKubernetesVersion+`}
 nodes:
   - {name: cp-1, roles: [control-plane, etcd, worker], address: 192.0.2.11/24}
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24, sshKeys: ["`+retiredKey+`"]}
+  - {name: cp-3, roles: [control-plane], address: 192.0.2.13/24}
   - {name: w-1, address: 192.0.2.21/24}
 `)
 	firstDay := c.KeepConfig("cp-2")

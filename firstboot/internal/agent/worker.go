@@ -102,7 +102,7 @@ func (w *worker) steps() []steps.Step {
 		{Name: nodeapi.StepRuntime, For: "containerd", After: after(nodeapi.StepHost), Every: steady, Wake: &w.installer.Changed, Check: w.runtime},
 		{Name: nodeapi.StepAPIAccess, For: "a ready API server", After: after(nodeapi.StepHost), Every: steady, Wake: &w.follower.Picture.Signal, Check: w.access},
 		w.planStep(),
-		// Enrolling does not wait for the address: the approver's denial then says what is wrong.
+		// Enrolling does not wait for the address: the approver's denial tells the operator of a clone outside its ranges.
 		{Name: nodeapi.StepEnrol, For: "its certificate", After: after(nodeapi.StepClock, nodeapi.StepAPIAccess, nodeapi.StepPlan), Every: steady, Wake: &w.follower.Picture.Signal, Check: w.enrol},
 		{Name: nodeapi.StepKubelet, For: "the kubelet", After: kubeletAfter, Every: steady, Wake: &w.progress, Check: w.kubelet},
 		{Name: nodeapi.StepNetwork, For: "the pod network", After: after(nodeapi.StepAddress, nodeapi.StepPackages, nodeapi.StepEnrol), Every: steady, Wake: &w.routing, Check: w.podNetwork},
