@@ -150,13 +150,17 @@ func TestWhatMayBePublished(t *testing.T) {
 	if _, err := (&Store{Etcd: c.store.Etcd, Secret: secret("another")}).blob(ctx, name(second[1])); err == nil {
 		t.Error("a plan can be read without the secret")
 	}
+	underWay := c.seal("cp-1", 4, "")
+	expect("one that has sent a part", c.publish(2, 2, underWay), nodeapi.CodeInvalid, "plan 2 of 2", 2)
 	revision := must.Get(c.store.sweep(ctx, lineage.Cluster, 0))
-	if !bytes.Contains(blobs(), []byte(name(second[0]))) {
-		t.Error("a blob was swept at first sight")
+	if left := blobs(); bytes.Contains(left, []byte(name(second[0]))) || bytes.Contains(left, []byte(name(second[2]))) {
+		t.Error("the plans of an earlier rollout were not swept")
+	} else if !bytes.Contains(left, []byte(name(underWay))) {
+		t.Error("a blob that a publication may yet name was swept at first sight")
 	}
 	must.Get(c.store.sweep(ctx, lineage.Cluster, revision))
-	if left := blobs(); bytes.Contains(left, []byte(name(second[0]))) || bytes.Contains(left, []byte(name(second[2]))) {
-		t.Error("plans that nothing names were not swept")
+	if bytes.Contains(blobs(), []byte(name(underWay))) {
+		t.Error("a plan that nothing names was not swept")
 	}
 	for _, sealed := range [][]byte{big, second[1]} {
 		if !bytes.Equal(must.Get(c.store.blob(ctx, name(sealed))), sealed) {
