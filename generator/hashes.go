@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/planner"
@@ -16,8 +17,8 @@ func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string,
 		return nil, export(found)
 	}
 	firstboot := map[spec.Arch]string{}
-	for arch, sum := range lock.Firstboot {
-		firstboot[spec.Arch(arch)] = sum
+	for _, n := range cluster.Machines() {
+		firstboot[n.Arch] = cmp.Or(lock.Firstboot[string(n.Arch)], "one that no node runs")
 	}
 	p, err := newPlanner(cluster, secrets, lock, firstboot)
 	if err != nil {
@@ -30,7 +31,7 @@ func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string,
 			hashes[n.Name], err = planned.Plan.Hash(planned.Firstboot)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("planning %s: %w", n.Name, err)
+			return nil, err
 		}
 	}
 	return hashes, nil

@@ -69,6 +69,8 @@ type LockedNode struct {
 	// cluster file.
 	Address netip.Addr `json:"address,omitzero"`
 	Roles   []pki.Role `json:"roles,omitempty"`
+	// MovesFrom is its earlier address while `renumber` is at work. Generating drops it.
+	MovesFrom netip.Addr `json:"movesFrom,omitzero"`
 	// Pool marks the name of a pool, which has no address.
 	Pool bool `json:"pool,omitempty"`
 }
@@ -233,8 +235,11 @@ func (n LockedNode) withPlan(hash string) LockedNode {
 // at once and found a second cluster, while the old one keeps its quorum. A node that has another
 // address counts as another node, since the rest would look for it in vain.
 func (l Lock) checkEtcd(members []*spec.Node, found *spec.Findings) {
-	kept := 0
+	kept, named := 0, 0
 	for _, n := range members {
+		if l.Etcd[n.Name].IsValid() {
+			named++
+		}
 		if l.Etcd[n.Name] == n.IP() {
 			kept++
 		}
@@ -246,7 +251,11 @@ func (l Lock) checkEtcd(members []*spec.Node, found *spec.Findings) {
 	for _, name := range slices.Sorted(maps.Keys(l.Etcd)) {
 		before = append(before, fmt.Sprintf("%s at %s", name, l.Etcd[name]))
 	}
+	remedy := "go in steps: add, change or `rekindle remove` one etcd node, generate, and let it join before the next"
+	if named > len(l.Etcd)/2 {
+		remedy += "; to move the machines together, run `rekindle renumber`"
+	}
 	found.Error(members[0].Pos,
 		fmt.Sprintf("the etcd nodes keep %d of the %d in the lock file (%s), which is no majority, so their configs could found a second cluster", kept, len(l.Etcd), strings.Join(before, ", ")),
-		"go in steps: add, change or `rekindle remove` one etcd node, generate, and let it join before the next; or, if no machine runs the earlier configs, run `rekindle lock --afresh`")
+		remedy+"; or, if no machine runs the earlier configs, run `rekindle lock --afresh`")
 }

@@ -45,6 +45,10 @@ func (r *repairFlags) open(cmd *cobra.Command, g *globals) (*repair.Operator, er
 	if err != nil {
 		return nil, err
 	}
+	return r.operator(cmd, w)
+}
+
+func (r *repairFlags) operator(cmd *cobra.Command, w *workspace.Workspace) (*repair.Operator, error) {
 	f, err := w.Fleet()
 	if err != nil {
 		return nil, err

@@ -25,6 +25,8 @@ const (
 	// CodeMisdirected means that the request is for another clone. The message is this one's name.
 	CodeMisdirected Code = http.StatusMisdirectedRequest
 	CodeFailed      Code = http.StatusInternalServerError
+	// CodeBusy means that the node is at work on others' requests, and that this one will work in a moment.
+	CodeBusy Code = http.StatusTooManyRequests
 	// CodeNotYet means that the same request may work later.
 	CodeNotYet Code = http.StatusServiceUnavailable
 )

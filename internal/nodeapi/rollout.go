@@ -26,8 +26,9 @@ const (
 	RouteCommittedPlan Call[CommittedQuery, Committed] = "POST /v1/plan/committed" // all nodes too, about themselves
 	RouteOffer         Call[SealedPlan, Nothing]       = "POST /v1/plan/offer"     // control-plane nodes too
 	RouteTry           Call[Try, Nothing]              = "POST /v1/plan/turn"      // control-plane nodes too
-	RouteSafeguard     Call[Nothing, Safeguard]        = "POST /v1/safeguard"      // control-plane nodes too
-	RouteArtifact      Route                           = "GET /v1/artifact"        // all nodes too
+	RouteMove          Call[Move, Nothing]             = "POST /v1/plan/move"
+	RouteSafeguard     Call[Nothing, Safeguard]        = "POST /v1/safeguard" // control-plane nodes too
+	RouteArtifact      Route                           = "GET /v1/artifact"   // all nodes too
 	RouteUpload        Route                           = "PUT /v1/artifact"
 )
 
@@ -97,6 +98,8 @@ const (
 	PhaseWaiting     Phase = "waiting" // for its turn
 	PhaseDraining    Phase = "draining"
 	PhaseTrying      Phase = "trying"
+	// PhaseApplying means that it has kept its new plan, and has yet to get all of its manifests applied.
+	PhaseApplying Phase = "applying"
 	// PhaseCurrent means that it runs the published plan, or a newer one.
 	PhaseCurrent Phase = "current"
 	// PhaseSkipped means that it is off, or broken and unable to download. It catches up.
@@ -176,6 +179,14 @@ type OfferStatus struct {
 // SealedPlan carries the bytes that plan.Seal returned.
 type SealedPlan struct {
 	Sealed []byte `json:"sealed,omitempty"`
+}
+
+// Move gives a node whose machine has a new address the plan for that. It takes the plan without a trial, since
+// the old one can no longer work. It can be repeated.
+type Move struct {
+	SealedPlan
+	// DryRun only asks whether the node would take it.
+	DryRun bool `json:"dryRun,omitempty"`
 }
 
 // Try tells a node to try the plan that it is ready for. It can be repeated.

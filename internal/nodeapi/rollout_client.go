@@ -67,6 +67,12 @@ func (c *Client) Try(ctx context.Context, turn Try) error {
 	return err
 }
 
+// Move returns once the node has recorded the plan on its disk. Its firstboot then starts anew.
+func (c *Client) Move(ctx context.Context, move Move) error {
+	_, _, err := call(ctx, c, RouteMove, move)
+	return err
+}
+
 // Safeguard has an etcd node with quorum save a snapshot on its own disk.
 func (c *Client) Safeguard(ctx context.Context) (Safeguard, error) {
 	saved, _, err := call(ctx, c, RouteSafeguard, Nothing{})

@@ -62,6 +62,8 @@ func (p Progress) Account() string {
 		text = "ready for its turn"
 	case PhaseTrying:
 		text = "trying its new plan"
+	case PhaseApplying:
+		text = "applying its manifests"
 	case PhaseCurrent:
 		text = fmt.Sprintf("runs plan %d", p.Serial)
 	case PhaseReimage:

@@ -40,13 +40,23 @@ type Wait struct {
 	Error string `json:"error,omitempty"`
 	// Remedy is what the operator can do, if anything.
 	Remedy string `json:"remedy,omitempty"`
-	// Underway is true while a package manager runs. Error may then be that of an earlier try.
+	// Underway is true while a package manager runs, or data is coming in. Error may then be that of an earlier try.
 	Underway bool `json:"underway,omitempty"`
+	// Progress says how much has come in.
+	Progress string `json:"progress,omitempty"`
+}
+
+// Subject is For, with the progress.
+func (w Wait) Subject() string {
+	if w.Progress == "" {
+		return w.For
+	}
+	return w.For + " (" + w.Progress + ")"
 }
 
 // String returns the wait as one line.
 func (w Wait) String() string {
-	line := "waiting for " + w.For
+	line := "waiting for " + w.Subject()
 	if w.Error != "" {
 		line += ": " + w.Error
 	}

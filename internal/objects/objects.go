@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -18,11 +19,11 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// ErrNoKind means that the API server does not serve an object's kind, or not yet.
-var ErrNoKind = errors.New("the cluster has no such kind")
-
 // Identity is what two declarations of one object have in common.
 type Identity struct{ Group, Kind, Namespace, Name string }
+
+// String returns the kind and the name, after the namespace if there is one.
+func (id Identity) String() string { return id.Kind + " " + path.Join(id.Namespace, id.Name) }
 
 // IdentityOf returns an object's.
 func IdentityOf(o plan.Object) Identity {
@@ -69,7 +70,7 @@ func (f *Finder) Find(ctx context.Context, o plan.Object) (Place, error) {
 			return Place{f.API, base, resource, o}, nil
 		}
 	}
-	return Place{}, fmt.Errorf("%w in %s", ErrNoKind, o.APIVersion)
+	return Place{}, fmt.Errorf("the cluster has no such kind in %s", o.APIVersion)
 }
 
 func (p Place) at(r *rest.Request) *rest.Request {

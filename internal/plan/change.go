@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -97,7 +98,7 @@ func changedKeys[V any](from, to map[string]V) []string {
 func (p *Plan) inputs() map[string]string {
 	inputs := map[string]string{}
 	for _, file := range p.Files {
-		inputs[file.Path] = fmt.Sprint(file.Mode, " ", string(file.Content))
+		inputs[file.Path] = fmt.Sprint(file.Mode, sha256.Sum256(file.Content))
 	}
 	for _, unit := range p.Units {
 		inputs[unit.Path()] = fmt.Sprint(unit.Enabled, " ", unit.Content)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"encoding/json"
 	"unicode/utf8"
 )
@@ -23,10 +24,11 @@ func (c Content) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (c *Content) UnmarshalJSON(data []byte) error {
-	var text string
-	if json.Unmarshal(data, &text) == nil {
+	if bytes.HasPrefix(data, []byte(`"`)) {
+		var text string
+		err := json.Unmarshal(data, &text)
 		*c = Content(text)
-		return nil
+		return err
 	}
 	var binary binaryContent
 	err := json.Unmarshal(data, &binary)

@@ -14,6 +14,10 @@ import (
 // Format is the version of Plan. Unseal migrates a plan of an earlier one.
 const Format = 2
 
+// MaxContent limits what a cluster file puts in one plan, as that is encoded. It has room for one file of the
+// largest size. A node holds a few copies of its plan in memory.
+const MaxContent = 24 << 20
+
 // Plan is all that one node runs. It holds no CA key.
 type Plan struct {
 	Format int `json:"format"`

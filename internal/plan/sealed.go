@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -22,13 +21,17 @@ func (r Ref) IsZero() bool { return r == Ref{} }
 
 // Ref names the envelope's plan, whatever its format.
 func (e Envelope) Ref() Ref {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s%s\n", e.Firstboot, []byte(e.Body)))
-	return Ref{Serial: e.Serial, Hash: hex.EncodeToString(sum[:])}
+	sum := sha256.New()
+	for _, part := range [][]byte{[]byte(e.Firstboot), e.Body, []byte("\n")} {
+		sum.Write(part)
+	}
+	return Ref{Serial: e.Serial, Hash: hex.EncodeToString(sum.Sum(nil))}
 }
 
 // Opened is a sealed plan whose signature was checked.
 type Opened struct {
-	Sealed   []byte
+	Sealed []byte
+	// Envelope lacks its body, which may be large.
 	Envelope Envelope
 	Ref      Ref
 	// Plan is nil if its format is newer than this program. Only the firstboot that the envelope
@@ -46,6 +49,7 @@ func Open(trust *pki.Trust, sealed []byte) (*Opened, error) {
 		return nil, err
 	}
 	opened := &Opened{Sealed: sealed, Envelope: envelope, Ref: envelope.Ref(), Plan: p}
+	opened.Envelope.Body = nil
 	if p != nil {
 		opened.Node, opened.Cluster = p.Node, p.Cluster
 		return opened, nil

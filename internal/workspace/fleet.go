@@ -3,7 +3,6 @@ package workspace
 import (
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
@@ -55,7 +54,12 @@ func (w *Workspace) Fleet() (*fleet.Fleet, error) {
 	f, err := fleet.New(w.Secrets, nodes, nil)
 	if err == nil {
 		f.Pools = pools
-		f.Wanted = sync.OnceValues(func() (map[string]string, error) { return generator.PlanHashes(w.Cluster, w.Secrets, w.Lock) })
+		f.Wanted = func() (map[string]string, error) {
+			if err := w.CheckLock(); err != nil {
+				return nil, err
+			}
+			return generator.PlanHashes(w.Cluster, w.Secrets, w.Lock)
+		}
 	}
 	return f, err
 }

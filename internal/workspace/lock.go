@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -108,6 +109,17 @@ func (w *Workspace) RecordRollout(id int) error {
 // the name stays declared or comes back, generating gives it the next generation.
 func (w *Workspace) RecordRemoval(name string, generation int) error {
 	return w.amendLock(func(lock generator.Lock) generator.Lock { return lock.WithRemoved(name, generation) })
+}
+
+// RecordArrival forgets the nodes' earlier addresses.
+func (w *Workspace) RecordArrival() error {
+	return w.amendLock(func(lock generator.Lock) generator.Lock {
+		for name, node := range lock.Nodes {
+			node.MovesFrom = netip.Addr{}
+			lock.Nodes[name] = node
+		}
+		return lock
+	})
 }
 
 // RecordEpoch notes in the lock file how many recoveries the cluster has had. It never lowers it.

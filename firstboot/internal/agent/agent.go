@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -44,6 +46,9 @@ const (
 	seldom = 20 * time.Second
 )
 
+// collectHarderAt keeps the garbage from opening a large plan from doubling what the node needs.
+const collectHarderAt = 320 << 20
+
 // job is standing work, which lasts until ctx is done.
 type job = func(ctx context.Context)
 
@@ -73,6 +78,7 @@ type agent struct {
 
 // Run runs the node until ctx is done.
 func Run(ctx context.Context) error {
+	debug.SetMemoryLimit(collectHarderAt)
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
 	a, err := newAgent(ctx, quit)
@@ -140,6 +146,7 @@ func (a *agent) addPlans() (trying bool, err error) {
 	a.plans = &trial.Node{
 		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.peers,
 		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders,
+		Has: func(address netip.Addr) bool { _, err := host.LinkOf(address); return err == nil },
 	}
 	if a.running == a.store.Embedded {
 		// A first boot must not wait for control planes that are off.
@@ -172,7 +179,7 @@ func (a *agent) addEtcd() error {
 	if a.plan.Node.Has(pki.Etcd) {
 		a.member = member.New(member.Config{
 			Plan: a.plan, Peers: a.peers, Units: a.units, Warn: a.board.Warn, Etcd: a.etcd, TLS: credentials,
-			Mounted: func() error { return a.disks.Mounted(plan.EtcdDir) }, MayRun: a.plans.MayRunEtcd,
+			Mounted: func() error { return a.disks.Mounted(plan.EtcdDir) }, MayRun: a.plans.MayRunEtcd, Startable: a.etcdStartable,
 		})
 		a.keeper.CopyPath, a.keeper.Holds = plan.EtcdDir+"/committed-plans.json", a.member.Holds
 		a.directory.heardOf = a.member.Asked.Get

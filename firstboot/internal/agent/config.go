@@ -54,15 +54,19 @@ func readConfig() (c config, err error) {
 	if err != nil {
 		return c, err
 	}
-	envelope, p, err := plan.Unseal(c.credentials.Trust, sealed)
+	embedded, err := plan.Open(c.credentials.Trust, sealed)
+	if err == nil && embedded.Plan == nil {
+		err = fmt.Errorf("the plan has format %d, and this firstboot reads format %d", embedded.Envelope.Format, plan.Format)
+	}
 	if err != nil {
 		return c, fmt.Errorf("%s: %w", plan.EnvelopePath, err)
 	}
+	p := embedded.Plan
 	if id, _ := pki.IdentityOf(c.credentials.Certificate.Leaf); id.User() != p.Node.User() {
 		return c, fmt.Errorf("the plan is that of %s, and the identity that of %s", p.Node.User(), id.User())
 	}
-	c.store = trial.NewStore(c.credentials.Trust, &plan.Opened{Sealed: sealed, Envelope: envelope, Ref: envelope.Ref(), Plan: p, Node: p.Node, Cluster: p.Cluster})
-	c.plan, c.serial, c.credentials.Created = p, envelope.Serial, p.Cluster.Created
+	c.store = trial.NewStore(c.credentials.Trust, embedded)
+	c.plan, c.serial, c.credentials.Created = p, embedded.Ref.Serial, p.Cluster.Created
 	return c, nil
 }
 

@@ -32,3 +32,12 @@ func (a *agent) memberJobs() []job {
 	}
 	return jobs
 }
+
+func (a *agent) etcdStartable() error {
+	for _, step := range a.board.Steps() {
+		if !step.Done && (step.Name == nodeapi.StepAddress || step.Name == nodeapi.StepCertificates) {
+			return &steps.Waiting{Wait: step.Wait}
+		}
+	}
+	return a.installer.Need("etcd", "etcdutl")
+}

@@ -30,7 +30,7 @@ func Check(c *spec.Cluster) spec.Findings {
 	checkPartners(c.Kubernetes.APIServer, &found)
 	checkEtcdTiming(c.Etcd.Args, &found)
 	checkProxyMode(c.Kubernetes.KubeProxy, &found)
-	owned := map[layout]map[string]string{}
+	owned, known := map[layout]map[string]string{}, sizes{}
 	for _, declared := range c.Nodes {
 		n := newNode(c, declared)
 		for _, component := range n.components() {
@@ -41,6 +41,7 @@ func Check(c *spec.Cluster) spec.Findings {
 		n.checkKubeletRules(&found)
 		n.checkContainerd(&found)
 		n.checkHost(&found)
+		n.checkSize(known, &found)
 		n.checkPackages(&found)
 		n.checkPaths(owned, &found)
 	}

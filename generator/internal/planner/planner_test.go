@@ -281,3 +281,10 @@ func TestOnlyContainerdAndDownloadsUseTheProxy(t *testing.T) {
 		t.Errorf("a distant artifacts.url is fetched with %s", env.Content)
 	}
 }
+
+func TestReservedMemoryKeepsItsSum(t *testing.T) {
+	const eviction, config = "evictionHard: {nodefs.available: 5%}", "/etc/kubernetes/kubelet-config.yaml"
+	wantIn(t, file{defaults: "kubelet: {config: {" + eviction + "}}"}.plan(t, "w").text(config), "mergeDefaultEvictionSettings: true", "kubeReserved")
+	wantNotIn(t, file{defaults: "kubelet: {config: {" + eviction + ", reservedMemory: [{numaNode: 0, limits: {memory: 1Gi}}]}}"}.plan(t, "w").text(config),
+		"mergeDefaultEvictionSettings", "kubeReserved")
+}

@@ -58,17 +58,12 @@ func (n node) keepsEvictionDefaults() bool {
 
 // kubeletResources leaves a subject to the user who has set any part of it, since the parts must agree.
 func (n node) kubeletResources() document.Map {
-	sets := func(keys ...string) bool {
-		return slices.ContainsFunc(keys, func(key string) bool {
-			_, flagged := lastValue(n.KubeletArgs, key)
-			return flagged || n.KubeletConfig.Get(key) != nil
-		})
-	}
+	sets := func(key string) bool { return n.kubeletSetting(key, "").set }
 	config := document.Map{}
 	if n.kubeletSetting("evictionHard", "").set && n.keepsEvictionDefaults() {
 		config["mergeDefaultEvictionSettings"] = true // or one threshold would turn the others off
 	}
-	if !sets("kube-reserved", "reservedMemory", "reserved-memory") && !n.kubeletSetting("kubeReserved", "").has("memory") &&
+	if n.keepsEvictionDefaults() && !n.kubeletSetting("", "kube-reserved").set && !n.kubeletSetting("kubeReserved", "").has("memory") &&
 		!n.kubeletSetting("systemReserved", "system-reserved").has("memory") {
 		config["kubeReserved"] = document.Map{"memory": fmt.Sprint(n.reservedMemory(), "Mi")}
 	}
@@ -76,7 +71,7 @@ func (n node) kubeletResources() document.Map {
 	gates, _ := lastValue(n.KubeletArgs, gatesFlag)
 	off := n.KubeletConfig.Get("featureGates").Get(gate).Plain() == false || slices.Contains(splitList(gates), gate+"=false") ||
 		slices.ContainsFunc(n.cluster.Kubernetes.FeatureGates, func(g spec.Gate) bool { return g.Name == gate && !g.Enabled })
-	if !off && !sets("shutdownGracePeriod", "shutdownGracePeriodCriticalPods", "shutdownGracePeriodByPodPriority") {
+	if !off && !slices.ContainsFunc([]string{"shutdownGracePeriod", "shutdownGracePeriodCriticalPods", "shutdownGracePeriodByPodPriority"}, sets) {
 		// Debian's unattended-upgrades caps logind's delay at 30 seconds.
 		config["shutdownGracePeriod"], config["shutdownGracePeriodCriticalPods"] = "30s", "10s"
 	}

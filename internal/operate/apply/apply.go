@@ -59,6 +59,8 @@ type Report struct {
 	out *generator.Output
 	// controlPlanes are those that answer.
 	controlPlanes []fleet.Node
+	// left have been in the cluster, and have left the cluster file without being removed.
+	left fleet.Answers
 }
 
 // Refused returns the refusals as an error, if there are any.
@@ -97,6 +99,9 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	if r.Nodes, err = o.compare(ctx, c, out); err != nil {
 		return nil, err
 	}
+	r.left = c.answers.Where(func(a fleet.Answer) bool {
+		return a.Node.Undeclared && a.Node.Pool == "" && (runs(a) || !c.rollout.Plans[a.Node.Name].Committed.IsZero())
+	})
 	if err := o.sealForFormat1(r); err != nil {
 		return nil, err
 	}
@@ -108,7 +113,7 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	untried, rejected := o.tryManifests(ctx, c, r.Nodes)
 	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes,
 		o.checkStored(r.Nodes), o.checkAdminGroup(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), rejected, data.Refusal(o.DeleteLocalData))
-	r.Notes = slices.Concat(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), untried, data.Sentences())
+	r.Notes = slices.Concat(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), untried, o.notePlannedLeftovers(ctx, c, r.Nodes), data.Sentences())
 	return r, nil
 }
 
@@ -144,6 +149,12 @@ func (o *Operator) Apply(ctx context.Context, r *Report) error {
 	}
 	var err error
 	r.Rollout, err = Follow(ctx, o.Fleet, r.Rollout, o.Progress, o.Timeout)
+	if r.Rollout.State == nodeapi.RolloutStopped {
+		for _, note := range o.noteRolledBack(ctx, r) {
+			r.Notes = append(r.Notes, note)
+			o.say("note: %s", note)
+		}
+	}
 	return err
 }
 

@@ -349,3 +349,25 @@ func TestADiffIsShownOnceForNodesThatDifferInAddress(t *testing.T) {
 		t.Errorf("got\n%s", &out)
 	}
 }
+
+func TestACloneThatNeedsAReimageIsNoSuccess(t *testing.T) {
+	b := newBench(t, "nodes:\n", "pools: [{name: burst, ranges: [192.0.2.128/25]}]\nnodes:\n")
+	b.edit("name: burst,", "name: burst, ntp: [192.0.2.100],")
+	b.conduct = func() {
+		b.finish()
+		b.rollout.Nodes = append(b.rollout.Nodes, nodeapi.Progress{Name: "burst-000007", Phase: nodeapi.PhaseReimage})
+	}
+	b.apply("reimage burst-000007 with")
+	if _, err := Await(t.Context(), b.Fleet, &b.said); err == nil || !strings.Contains(err.Error(), "burst-000007") {
+		t.Errorf("wait: %v", err)
+	}
+}
+
+func TestANodeThatHasLeftTheFileIsNoSuccess(t *testing.T) {
+	b := newBench(t)
+	b.edit("  - {name: w-2, address: 192.0.2.5}\n", "")
+	b.Fleet.Nodes[4].Undeclared = true
+	if r := b.apply("to finish, run `rekindle remove w-2`"); !r.Differs() {
+		t.Error("--exit-code would give 0")
+	}
+}

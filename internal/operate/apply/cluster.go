@@ -88,8 +88,12 @@ func (c *cluster) failures() map[string]nodeapi.Failure {
 // with the same plans, since the fault may have lain on a machine.
 func (c *cluster) lacks(nodes []NodeChange) bool {
 	return c.rollout.State == nodeapi.RolloutStopped || c.rollout.State == nodeapi.RolloutStalled || slices.ContainsFunc(nodes, func(n NodeChange) bool {
-		published := c.rollout.Plans[n.Name].Published
-		return published != n.To && (!published.IsZero() || n.From != n.To)
+		plans := c.rollout.Plans[n.Name]
+		has := plans.Newest()
+		if n.Standing == Pool {
+			has = plans.Published // one clone on a plan says nothing of the others
+		}
+		return has != n.To && (!plans.Published.IsZero() || n.From != n.To)
 	})
 }
 

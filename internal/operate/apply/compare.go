@@ -147,7 +147,7 @@ func (o *Operator) open(sealed []byte) (*plan.Opened, error) {
 func (o *Operator) committed(ctx context.Context, c *cluster, owner string) (nodeapi.Committed, error) {
 	var failures []error
 	for _, node := range c.controlPlanes {
-		committed, err := o.Fleet.Client(node).CommittedPlan(ctx, nodeapi.CommittedQuery{Owner: owner})
+		committed, err := o.Fleet.CommittedPlan(ctx, node, owner)
 		if err == nil && (committed.Current || committed.Sealed != nil) {
 			return committed, nil
 		}

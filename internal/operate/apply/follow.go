@@ -54,7 +54,7 @@ func Await(ctx context.Context, f *fleet.Fleet, progress io.Writer) (nodeapi.Rol
 // if it is done. It gives up once no node has moved on for as long as patience, unless that is zero.
 func Follow(ctx context.Context, f *fleet.Fleet, last nodeapi.Rollout, progress io.Writer, patience time.Duration) (nodeapi.Rollout, error) {
 	now := time.Now()
-	log := &journal{w: progress, start: now, moved: now, said: map[string]string{}, phases: map[string]nodeapi.Phase{}}
+	log := &journal{w: progress, start: now, moved: now, said: map[string]string{}, positions: map[string]string{}}
 	var silence error
 	for answered := now; last.State == nodeapi.RolloutMoving || last.State == nodeapi.RolloutStalled; {
 		rollout, _, err := f.Rollout(ctx, f.With(pki.ControlPlane))
@@ -102,7 +102,7 @@ type journal struct {
 	w            io.Writer
 	start, moved time.Time
 	said         map[string]string
-	phases       map[string]nodeapi.Phase
+	positions    map[string]string
 }
 
 func (j *journal) show(r nodeapi.Rollout) {
@@ -111,12 +111,12 @@ func (j *journal) show(r nodeapi.Rollout) {
 	}
 	explained := r.Wait.For == ""
 	for _, p := range r.Nodes {
-		if j.phases[p.Name] != p.Phase {
-			j.phases[p.Name], j.moved = p.Phase, time.Now()
+		if position := string(p.Phase) + p.Wait.Progress; j.positions[p.Name] != position {
+			j.positions[p.Name], j.moved = position, time.Now()
 		}
 		explained = explained || p.Wait == r.Wait ||
-			p.Phase == nodeapi.PhaseTrying || p.Phase == nodeapi.PhaseDraining || p.Phase == nodeapi.PhaseDownloading
-		if p.Phase == nodeapi.PhaseTrying && time.Since(j.moved) < quietTrial {
+			p.Phase == nodeapi.PhaseTrying || p.Phase == nodeapi.PhaseDraining || p.Phase == nodeapi.PhaseDownloading || p.Phase == nodeapi.PhaseApplying
+		if (p.Phase == nodeapi.PhaseTrying || p.Phase == nodeapi.PhaseApplying) && time.Since(j.moved) < quietTrial {
 			p.Wait = nodeapi.Wait{For: p.Wait.For}
 		}
 		j.sayOnce(p.Name, string(p.Phase)+gist(p.Wait), p.Name+": "+p.Account())

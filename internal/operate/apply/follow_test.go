@@ -10,7 +10,7 @@ import (
 
 func TestATrialsErrorIsShownOnlyIfItLasts(t *testing.T) {
 	var said strings.Builder
-	j := &journal{w: &said, start: time.Now(), said: map[string]string{}, phases: map[string]nodeapi.Phase{}}
+	j := &journal{w: &said, start: time.Now(), said: map[string]string{}, positions: map[string]string{}}
 	r := nodeapi.Rollout{State: nodeapi.RolloutMoving, Wait: nodeapi.Wait{For: "cp-1 to be healthy"}, Nodes: []nodeapi.Progress{
 		{Name: "cp-1", Phase: nodeapi.PhaseTrying, Wait: nodeapi.Wait{For: "the kubelet", Error: "connection refused"}},
 	}}

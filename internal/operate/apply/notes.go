@@ -42,7 +42,10 @@ func notes(c *cluster, read, next generator.Lock, nodes []NodeChange) []string {
 		note("no way back: once the last etcd member starts on %s, the data is converted and etcd %d.%d cannot open it, so that node keeps its new plan even if it fails", will, was.Major, was.Minor)
 	}
 	for _, n := range where(nodes, func(n NodeChange) bool { return !n.Was.Etcd.IsZero() && n.Will.Etcd.IsZero() }) {
-		note("%s gives up the etcd role, and a reimage would leave its vote behind; run `rekindle remove %[1]s` before you generate its config", n)
+		note("%s gives up the etcd role; its vote counts as a member that is down from its reimage until it has enrolled again, so keep the other etcd nodes up", n)
+	}
+	if moved := where(nodes, func(n NodeChange) bool { return slices.Contains(n.Reimage, "address") }); len(moved) > 0 {
+		note("to keep the disks of %s, give each machine its new address and run `rekindle renumber`", fleet.Names(moved))
 	}
 	if migrates(taking) {
 		note("%s", migrationNote)

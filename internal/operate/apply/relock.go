@@ -110,6 +110,9 @@ func adoptPlan(lock *generator.Lock, committed *plan.Opened) {
 			lock.Etcd[id.Name] = ours.Address
 		}
 	}
+	if lock.Firstboot[p.Machine.Arch] == "" {
+		lock.Firstboot[p.Machine.Arch] = committed.Envelope.Firstboot
+	}
 	for _, issuer := range p.APIServer.Issuers {
 		if !slices.Contains(lock.Issuers, issuer) {
 			lock.Issuers = append(lock.Issuers, issuer)

@@ -32,7 +32,7 @@ func TestTheLockIsRebuiltFromTheCluster(t *testing.T) {
 	b.bury(plan.Tombstone{Name: "w-2", Generation: 1}, plan.Tombstone{Name: "w-9", Generation: 3})
 	b.Machine("cp-2").Status.Epoch = 2
 	want := b.open().Lock.WithRemoved("w-9", 3)
-	want.Epoch, want.Firstboot, want.Rekindle = 2, nil, ""
+	want.Epoch, want.Rekindle = 2, ""
 
 	if err := os.Remove(filepath.Join(b.dir, workspace.LockName)); err != nil {
 		t.Fatal(err)

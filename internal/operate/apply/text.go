@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -125,7 +126,7 @@ func (r *Report) WriteOutcome(w io.Writer) error {
 	return err
 }
 
-// Unfinished returns an error if some nodes can get their plans only by a reimage.
+// Unfinished returns an error if some nodes can get their plans only by a reimage, or have yet to be removed.
 func (r *Report) Unfinished() error {
 	left := where(r.Nodes, func(n NodeChange) bool { return len(n.Reimage) > 0 && n.Standing != Pool })
 	// A pool's plan says nothing of the clones that it has now.
@@ -134,8 +135,15 @@ func (r *Report) Unfinished() error {
 			left = append(left, NodeChange{Name: p.Name})
 		}
 	}
+	var todo []string
 	if len(left) > 0 {
-		return fmt.Errorf("the cluster is not yet what the cluster file says; to finish, reimage %s with newly generated configs", fleet.Names(left))
+		todo = append(todo, "reimage "+fleet.Names(left)+" with newly generated configs")
+	}
+	for _, a := range r.left {
+		todo = append(todo, "run `rekindle remove "+a.Node.Name+"`")
+	}
+	if len(todo) > 0 {
+		return errors.New("the cluster is not yet what the cluster file says; to finish, " + strings.Join(todo, ", and "))
 	}
 	return nil
 }

@@ -70,10 +70,20 @@ func otherPlans(e Evidence) []finding {
 	return found
 }
 
+func (e Evidence) hasLeft(name string) bool {
+	return slices.ContainsFunc(e.Left, func(n fleet.Node) bool { return n.Name == name })
+}
+
 func nodeObjects(e Evidence) []finding {
 	named := byName(e.Nodes)
 	moving := e.Status.Rollout != nil && e.Status.Rollout.State == nodeapi.RolloutMoving
 	var found []finding
+	for _, node := range e.Left {
+		found = append(found, finding{level: levelAside, Cause: Cause{
+			Kind: KindNode, Warning: true, Nodes: []string{node.Name},
+			Text: "it has left the cluster file, and its identity is still valid", Remedy: "run `rekindle remove " + node.Name + "`",
+		}})
+	}
 	for _, object := range e.Kubernetes.Nodes {
 		warn := func(text, remedy string) {
 			found = append(found, finding{level: levelAside, Cause: Cause{Kind: KindNode, Warning: true, Nodes: []string{object.Name}, Text: text, Remedy: remedy}})
@@ -83,6 +93,7 @@ func nodeObjects(e Evidence) []finding {
 			if object.Spec.Unschedulable && !moving {
 				warn("its Node is cordoned, so it gets no new pods", "unless that is meant, or a command is at work on it, run `kubectl uncordon` for it")
 			}
+		case e.hasLeft(object.Name):
 		case e.Uncounted == nil && !slices.ContainsFunc(e.Gone, func(a fleet.Answer) bool { return a.Node.Name == object.Name }):
 			warn("Kubernetes has this Node, and the cluster file does not", "run `rekindle remove` for it, or `kubectl delete node` if it never was in the cluster file")
 		}
@@ -97,7 +108,7 @@ func strayServers(e Evidence) []finding {
 		if !slices.ContainsFunc(e.Nodes, func(n *Node) bool { return n.has(pki.ControlPlane) && n.Node.Address == endpoint.Address }) {
 			found = append(found, finding{level: levelAside, Cause: Cause{
 				Kind: KindEndpoint, Text: fmt.Sprintf("the Service kubernetes leads to an API server at %s, where the cluster file has no control plane", endpoint.Address),
-				Remedy: "run `rekindle remove` for the node that it was, and power that machine off or reimage it",
+				Remedy: "if this lasts for a minute, run `rekindle remove` for the node that it was, and power that machine off or reimage it",
 			}})
 		}
 	}

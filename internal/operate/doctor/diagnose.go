@@ -65,8 +65,6 @@ type finding struct {
 	brief string
 	// alsoHolds are the nodes that it holds up beside its own.
 	alsoHolds []string
-	// underway is true of a download or a package that has not failed.
-	underway bool
 	// holdsAll is true if the whole cluster waits for it.
 	holdsAll bool
 }
@@ -86,9 +84,11 @@ func Diagnose(e Evidence) Report {
 	report := Report{Format: Format, Cluster: e.Status.Cluster, Healthy: true, Causes: []Cause{}, Etcd: members(e), Unchecked: unchecked(e)}
 	roots := fold(found)
 	// What only needs time goes after the faults that need the operator.
-	slices.SortStableFunc(roots, func(a, b *finding) int { return cmp.Or(before(b.Warning, a.Warning), before(b.underway, a.underway)) })
+	slices.SortStableFunc(roots, func(a, b *finding) int { return cmp.Or(before(b.Warning, a.Warning), before(b.Underway, a.Underway)) })
 	for _, root := range roots {
-		if root.Remedy == "" {
+		if root.Remedy == "" && root.Underway {
+			root.Remedy = "wait; `rekindle wait` follows it"
+		} else if root.Remedy == "" {
 			root.Remedy = "if this lasts, see `rekindle logs NODE`"
 		}
 		if len(root.Nodes) == 1 {

@@ -26,6 +26,8 @@ type Evidence struct {
 	Nodes []*Node
 	// Gone are the other clones.
 	Gone fleet.Answers
+	// Left have left the cluster file without being removed.
+	Left []fleet.Node
 	// Uncounted is why the clones are not known.
 	Uncounted  error
 	Kubernetes Kubernetes
@@ -90,6 +92,7 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 	all := f.Survey(ctx, f.Members())
 	answers := all.Where(present)
 	e := Evidence{Status: status.New(f, answers), Gone: all.Where(fleet.Answer.Gone), Uncounted: uncounted}
+	e.Left = f.Where(func(n fleet.Node) bool { return n.Undeclared && n.Pool == "" })
 	for _, answer := range answers {
 		e.Nodes = append(e.Nodes, &Node{Answer: answer})
 	}

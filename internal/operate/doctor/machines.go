@@ -132,11 +132,11 @@ func waits(e Evidence) []finding {
 		if row.Joined || !n.Answered() {
 			continue
 		}
-		f := fault(KindWait, levelOf(row.Step), n, nodeapi.Wait{For: row.Wait.For, Error: row.Wait.Error}.String(), row.Wait.Remedy)
+		f := fault(KindWait, levelOf(row.Step), n, nodeapi.Wait{For: row.Wait.For, Error: row.Wait.Error, Progress: row.Wait.Progress}.String(), row.Wait.Remedy)
 		if kind, special := stepKinds[row.Step]; special {
 			f.Kind = kind
 		}
-		f.underway = (row.Step == nodeapi.StepInstall || row.Wait.Underway) && row.Wait.Error == ""
+		f.Underway = (row.Step == nodeapi.StepInstall || row.Wait.Underway) && row.Wait.Error == ""
 		// The steps before etcd need no other node, and nor do packages.
 		f.symptom, f.brief = f.level >= levelEtcd && row.Step != nodeapi.StepPackages, nodeapi.Wait{For: row.Wait.For}.String()
 		found = append(found, f)

@@ -69,7 +69,7 @@ func silence(n *Node, seen bool) finding {
 		return is(KindAddress, fmt.Sprintf("the machine is up at %s, and does not have its declared address %s", n.Elsewhere.Node.Address, n.Node.Address), checkAddress)
 	case n.Elsewhere.Answered():
 		return is(KindAddress, fmt.Sprintf("the machine answers at %s, and not at its declared address %s", n.Elsewhere.Node.Address, n.Node.Address),
-			"if the cluster file has changed, reimage the machine; otherwise check the link that has the declared address")
+			"if the cluster file has changed, reimage the machine, or move it and run `rekindle renumber`; otherwise check the link that has the declared address")
 	case n.Reach == fleet.Foreign:
 		return is(KindOtherCluster, n.Err.Error(), n.Wait().Remedy)
 	case n.Reach == fleet.Misplaced:

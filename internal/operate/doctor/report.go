@@ -75,6 +75,8 @@ type Cause struct {
 	Kind Kind `json:"kind"`
 	// Warning is true if nothing is held up yet.
 	Warning bool `json:"warning"`
+	// Underway is true of what only needs time: a download, a package or a copy of etcd's data that has not failed.
+	Underway bool `json:"underway,omitempty"`
 	// Nodes is empty for a cause that lies in no node.
 	Nodes        []string      `json:"nodes"`
 	Text         string        `json:"text"`
@@ -105,10 +107,13 @@ const shownConsequences = 6
 // WriteText writes the causes, and then the etcd members.
 func (r Report) WriteText(w io.Writer) error {
 	var text strings.Builder
-	faults := 0
+	faults, underway := 0, 0
 	for _, cause := range r.Causes {
 		label := "warning"
-		if !cause.Warning {
+		if cause.Underway {
+			underway++
+			label = "in progress"
+		} else if !cause.Warning {
 			faults++
 			label = fmt.Sprint("fault ", faults)
 		}
@@ -126,7 +131,11 @@ func (r Report) WriteText(w io.Writer) error {
 	for _, what := range r.Unchecked {
 		fmt.Fprintf(&text, "not checked: %s\n", oneLine(what))
 	}
-	fmt.Fprintf(&text, "%s: %s, %s\n", r.Cluster, count(faults, "fault"), count(len(r.Causes)-faults, "warning"))
+	text.WriteString(r.Cluster + ": ")
+	if underway > 0 {
+		fmt.Fprintf(&text, "not ready yet, with %d in progress; ", underway)
+	}
+	fmt.Fprintf(&text, "%s, %s\n", count(faults, "fault"), count(len(r.Causes)-faults-underway, "warning"))
 	_, err := io.WriteString(w, text.String())
 	return err
 }

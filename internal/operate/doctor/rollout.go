@@ -23,6 +23,8 @@ func rollouts(e Evidence) []finding {
 		found = append(found, f)
 	}
 	switch r.State {
+	case nodeapi.RolloutMoving:
+		warn("", fmt.Sprintf("rollout %d is moving, so the plans were not compared with the cluster file", r.ID), "`rekindle wait --for rollout` follows it")
 	case nodeapi.RolloutStopped:
 		warn(r.Failure.Node, r.Summary(), "correct the cluster file, or put it back, and run `rekindle apply`")
 	case nodeapi.RolloutStalled:
@@ -30,8 +32,10 @@ func rollouts(e Evidence) []finding {
 		stalled.Wait.Remedy = ""
 		warn("", stalled.Summary(), cmp.Or(r.Wait.Remedy, "it goes on by itself once it can, and `rekindle apply` replaces it"))
 	}
+	named := byName(e.Nodes)
 	for _, p := range r.Nodes {
-		if p.Phase == nodeapi.PhaseReimage {
+		// The rollout learns of a reimage only once the node has enrolled.
+		if n := named[p.Name]; p.Phase == nodeapi.PhaseReimage && (n == nil || n.Status.Plan.Why != "" && n.Status.Plan.Good.Serial == p.Serial) {
 			warn(p.Name, fmt.Sprintf("only a reimage can bring the plan of rollout %d", r.ID), "run `rekindle generate`, and reimage the machine with its new config")
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 func TestRolloutsThatNeedTheOperatorAreWarnings(t *testing.T) {
 	for want, rollout := range map[string]nodeapi.Rollout{
-		"":                    {State: nodeapi.RolloutMoving, Wait: nodeapi.Wait{For: "a turn"}},
+		"":                    {State: nodeapi.RolloutDone},
+		"were not compared":   {State: nodeapi.RolloutMoving, Wait: nodeapi.Wait{For: "a turn"}},
 		"the program's error": {State: nodeapi.RolloutStopped, Failure: nodeapi.Failure{Node: "cp-1", Error: "the program's error"}},
 		"the budget shop/web": {State: nodeapi.RolloutStalled, Wait: nodeapi.Wait{For: "the budget shop/web"}},
 		"only a reimage":      {State: nodeapi.RolloutDone, Nodes: []nodeapi.Progress{{Name: "w-1", Phase: nodeapi.PhaseReimage}}},

@@ -54,6 +54,9 @@ func podPaths(e Evidence) []finding {
 		switch pod := slices.IndexFunc(k.DNS.Endpoints, func(p Endpoint) bool { return report.Failed[p.Address] != "" }); {
 		case report.NoPod != "":
 			broken("a new pod gets no network: "+report.NoPod, "see `rekindle logs NODE containerd`")
+		case pod >= 0 && e.hasLeft(k.DNS.Endpoints[pod].Node):
+			left := k.DNS.Endpoints[pod].Node
+			broken("its pods still ask a DNS pod on "+left+", which has left the cluster file and does not answer", "run `rekindle remove "+left+"`")
 		case pod >= 0:
 			to := k.DNS.Endpoints[pod]
 			broken(fmt.Sprintf("its pods cannot use the DNS pod %s on %s (%s)", to.Address, to.Node, report.Failed[to.Address]),

@@ -33,6 +33,11 @@ func (a Answer) Done(name nodeapi.StepName) bool {
 	return slices.ContainsFunc(a.Status.Steps, func(s nodeapi.Step) bool { return s.Name == name && s.Done })
 }
 
+// Misses reports whether the node has a step, and has not done it.
+func (a Answer) Misses(name nodeapi.StepName) bool {
+	return slices.ContainsFunc(a.Status.Steps, func(s nodeapi.Step) bool { return s.Name == name && !s.Done })
+}
+
 // Removed reports whether the node knows of its own tombstone.
 func (a Answer) Removed() bool {
 	return slices.ContainsFunc(a.Status.Steps, func(s nodeapi.Step) bool { return s.Name == nodeapi.StepRemoved })
@@ -194,3 +199,13 @@ func (as Answers) EtcdStates() (states []nodeapi.EtcdState) {
 
 // Survivor returns the best of the nodes to recover from. See quorum.Survivor.
 func (as Answers) Survivor() (nodeapi.EtcdState, bool) { return quorum.Survivor(as.EtcdStates()) }
+
+// Renumbered returns the nodes that answer with their etcd data at another address than the members' own list has.
+func (as Answers) Renumbered() Answers {
+	return as.Where(func(a Answer) bool {
+		s := a.Etcd()
+		return s.Holds == nodeapi.HoldsData && slices.ContainsFunc(s.Members, func(m nodeapi.Member) bool {
+			return m.ID == s.MemberID && m.Name == a.Node.Name && m.Address != a.Node.Address
+		})
+	})
+}

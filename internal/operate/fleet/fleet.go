@@ -92,6 +92,11 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 	}, nil
 }
 
+// Of returns a fleet of other nodes, which calls them in the same way.
+func (f *Fleet) Of(nodes []Node) *Fleet {
+	return &Fleet{Nodes: nodes, Root: f.Root, secrets: f.secrets, creds: f.creds, dial: f.dial, slots: f.slots, clients: map[plan.Peer]*nodeapi.Client{}}
+}
+
 // WhoAmI tells a colleague whom to ask about a call or a rollout.
 func WhoAmI() string {
 	host, _ := os.Hostname() // either half helps

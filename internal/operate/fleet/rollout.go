@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
@@ -36,4 +37,14 @@ func (f *Fleet) Rollout(ctx context.Context, controlPlanes []Node) (nodeapi.Roll
 		errs[a.from] = a.err
 	}
 	return nodeapi.Rollout{}, Node{}, errors.Join(errs...)
+}
+
+// CommittedPlan asks a node for an owner's, and waits while that is sending other large plans.
+func (f *Fleet) CommittedPlan(ctx context.Context, via Node, owner string) (nodeapi.Committed, error) {
+	for {
+		committed, err := f.Client(via).CommittedPlan(ctx, nodeapi.CommittedQuery{Owner: owner})
+		if !nodeapi.IsCode(err, nodeapi.CodeBusy) || !Pause(ctx, 200*time.Millisecond) {
+			return committed, err
+		}
+	}
 }

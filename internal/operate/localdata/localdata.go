@@ -18,7 +18,6 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/rekindle-k8s/rekindle/internal/drain"
-	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -130,7 +129,7 @@ func volumesOn(ctx context.Context, api typedcorev1.CoreV1Interface, name string
 func dataDisks(ctx context.Context, f *fleet.Fleet, via, node fleet.Node) ([]plan.Disk, error) {
 	ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
 	defer cancel()
-	committed, err := f.Client(via).CommittedPlan(ctx, nodeapi.CommittedQuery{Owner: cmp.Or(node.Pool, node.Name)})
+	committed, err := f.CommittedPlan(ctx, via, cmp.Or(node.Pool, node.Name))
 	if err != nil || committed.Sealed == nil {
 		return nil, fleet.Explain(via, err)
 	}

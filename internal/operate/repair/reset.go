@@ -54,6 +54,8 @@ func mayReset(node fleet.Node, answers fleet.Answers) error {
 		return fmt.Errorf("%s was removed, and a reset does not undo that; run `rekindle generate` and reimage it", node)
 	case !target.Status.Has(pki.Etcd):
 		return nil
+	case target.Misses(nodeapi.StepAddress):
+		return cannotStart(target)
 	case state.Holds == "":
 		return fmt.Errorf("%s does not know yet what etcd data it holds: it is %s", node, target.Wait())
 	}

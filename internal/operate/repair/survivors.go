@@ -56,12 +56,18 @@ func mayRecoverFrom(node fleet.Node, answers fleet.Answers) error {
 		return fmt.Errorf("the data on %s was made under another CA; %s", node, otherSources(answers))
 	case source.Removed():
 		return fmt.Errorf("%s was removed; %s", node, otherSources(answers))
+	case source.Misses(nodeapi.StepAddress):
+		return cannotStart(source)
 	case !holdsData(source):
 		return fmt.Errorf("%s holds no etcd data; %s", node, otherSources(answers))
 	case source.Etcd().Learner:
 		return fmt.Errorf("%s is a learner, which may not have copied the data yet; %s", node, otherSources(answers))
 	}
 	return nil
+}
+
+func cannotStart(a fleet.Answer) error {
+	return fmt.Errorf("no data was moved, since etcd could not start on %s, which is %s", a, a.Wait())
 }
 
 func otherSources(answers fleet.Answers) string {
@@ -129,6 +135,9 @@ func chooseSeed(answers fleet.Answers) (fleet.Node, error) {
 		if step, _ := a.Status.Current(); step.Name == nodeapi.StepEtcd || a.Done(nodeapi.StepEtcd) {
 			return a.Node, nil
 		}
+	}
+	if able[0].Misses(nodeapi.StepAddress) {
+		return fleet.Node{}, cannotStart(able[0])
 	}
 	return able[0].Node, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/quorum"
@@ -13,8 +14,11 @@ import (
 // notes finds what no single node can see.
 func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 	var notes []string
-	if note, lost := lostQuorum(answers); lost {
+	if note, lost := lostQuorum(answers); lost && len(answers.Renumbered()) == 0 {
 		notes = append(notes, note)
+	}
+	if moved := answers.Renumbered(); len(moved) > 0 && len(answers.Voters()) == 0 {
+		notes = append(notes, fmt.Sprintf("etcd has no quorum, and knows %s by other addresses than the cluster file's; run `rekindle renumber`", fleet.Names(moved)))
 	}
 	if voters := answers.Voters(); len(voters) > 0 {
 		live := voters[0].Etcd()
@@ -33,18 +37,28 @@ func notes(f *fleet.Fleet, answers fleet.Answers) []string {
 			case node.Undeclared:
 				notes = append(notes, fmt.Sprintf("%s has left the cluster file, and still counts towards etcd's quorum; run `rekindle remove %[1]s`", node))
 			case !node.Has(pki.Etcd):
-				notes = append(notes, fmt.Sprintf("%s no longer has the etcd role, and still counts towards etcd's quorum; "+
-					"run `rekindle remove %[1]s`, and then generate and reimage it", node))
+				notes = append(notes, fmt.Sprintf("%s no longer has the etcd role, and still counts towards etcd's quorum; %s", node, demotionRemedy(answers.Of(node))))
 			}
 		}
 	}
 	return append(notes, poolNotes(f)...)
 }
 
+func demotionRemedy(a fleet.Answer) string {
+	if !a.Status.Has(pki.Etcd) {
+		return "the cluster takes its vote away once the node has enrolled, and no machine runs the old member"
+	}
+	return "run `rekindle generate` and reimage " + a.Node.Name + ", after which the cluster takes its vote away"
+}
+
 // lostQuorum advises a recovery only when waiting cannot help.
 func lostQuorum(answers fleet.Answers) (string, bool) {
 	survivor, _ := answers.Survivor()
-	wiped, lost := quorum.Lost(survivor, answers.EtcdStates())
+	states := answers.EtcdStates()
+	for _, a := range answers.Where(func(a fleet.Answer) bool { return a.Answered() && !a.Status.Has(pki.Etcd) }) {
+		states = append(states, nodeapi.EtcdState{Peer: a.Node.Peer()}) // it may once have voted
+	}
+	wiped, lost := quorum.Lost(survivor, states)
 	if !lost || !quorum.Recoverable(survivor) || len(answers.Voters()) > 0 {
 		return "", false
 	}

@@ -30,7 +30,7 @@ func (r Report) lines(rows []Row) []string {
 	add("NODE\tADDRESS\tSTEP\tETCD", "PLAN", "WAITING FOR")
 	var details grouped
 	for _, row := range rows {
-		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), cmp.Or(oneLine(row.Wait.For), "-"))
+		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), cmp.Or(oneLine(row.Wait.Subject()), "-"))
 		details.add(row, strings.TrimSuffix(strings.TrimPrefix(row.Wait.Error+"; "+row.Wait.Remedy, "; "), "; "))
 	}
 	_ = columns.Flush() // a strings.Builder does not fail

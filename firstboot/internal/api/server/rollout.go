@@ -19,6 +19,7 @@ type Plans interface {
 	Good() ([]byte, error)
 	Offer(ctx context.Context, sealed []byte) error
 	Try(context.Context, nodeapi.Try) error
+	Move(context.Context, nodeapi.Move) error
 }
 
 // Keeper is the part of a node that reaches etcd.
@@ -40,6 +41,10 @@ func (s *Server) offer(ctx context.Context, _ caller, offered nodeapi.SealedPlan
 func (s *Server) try(ctx context.Context, _ caller, order nodeapi.Try) (struct{}, error) {
 	// The trial restarts firstboot, which must not undo its beginning.
 	return struct{}{}, s.Plans.Try(context.WithoutCancel(ctx), order)
+}
+
+func (s *Server) move(ctx context.Context, _ caller, move nodeapi.Move) (struct{}, error) {
+	return struct{}{}, s.Plans.Move(ctx, move)
 }
 
 func (s *Server) safeguard(ctx context.Context, _ caller, _ struct{}) (nodeapi.Safeguard, error) {

@@ -90,6 +90,7 @@ func (s *Server) Handler() http.Handler {
 		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane)},
 		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane)},
 		{exchange(nodeapi.RouteTry, s.try), "", withRole(pki.ControlPlane)},
+		{exchange(nodeapi.RouteMove, s.move), "", noNode},
 		{exchange(nodeapi.RouteCommittedPlan, s.committed), "", anyNode},
 		{exchange(nodeapi.RouteRollout, s.rollout), pki.ControlPlane, noNode},
 		{stream(nodeapi.RoutePublish, s.publish), pki.ControlPlane, noNode},

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/rekindle-k8s/rekindle/internal/objects"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -21,19 +22,12 @@ func split(content string) ([]object, error) {
 	return all, err
 }
 
-// appliedAnnotation holds the hash of the declaration that an object was last given. While that stays
-// the same the object is left alone, whatever else changes in its file.
-const appliedAnnotation = plan.Annotation + "applied"
-
-// managedLabel lets people list what was applied.
-const managedLabel = plan.Annotation + "manifest"
-
 func (o object) appliedTo(stored []byte) bool {
 	var have metav1.PartialObjectMetadata
-	return json.Unmarshal(stored, &have) == nil && have.Annotations[appliedAnnotation] == hash(o.Body)
+	return json.Unmarshal(stored, &have) == nil && have.Annotations[objects.Annotation] == hash(o.Body)
 }
 
-// marked returns the body with appliedAnnotation and managedLabel, and without some fields, which are named as in .spec.replicas.
+// marked returns the body with objects.Annotation and objects.Label, and without some fields, which are named as in .spec.replicas.
 func (o object) marked(without ...string) ([]byte, error) {
 	var whole unstructured.Unstructured
 	if err := whole.UnmarshalJSON(o.Body); err != nil {
@@ -42,7 +36,7 @@ func (o object) marked(without ...string) ([]byte, error) {
 	for _, field := range without {
 		unstructured.RemoveNestedField(whole.Object, strings.Split(strings.TrimPrefix(field, "."), ".")...)
 	}
-	for _, mark := range []struct{ field, key, value string }{{"annotations", appliedAnnotation, hash(o.Body)}, {"labels", managedLabel, "true"}} {
+	for _, mark := range []struct{ field, key, value string }{{"annotations", objects.Annotation, hash(o.Body)}, {"labels", objects.Label, "true"}} {
 		if present, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "metadata", mark.field); present == nil {
 			unstructured.RemoveNestedField(whole.Object, "metadata", mark.field) // charts often leave a null
 		}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rekindle-k8s/rekindle/internal/objects"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -22,7 +23,7 @@ func (a *Applier) BarRemoved(ctx context.Context) error {
 		return err
 	}
 	manifest := plan.Manifest{Content: removedPolicy(removed), Essential: true}
-	objects, err := split(manifest.Content)
+	policy, err := split(manifest.Content)
 	if err != nil {
 		return err
 	}
@@ -31,7 +32,7 @@ func (a *Applier) BarRemoved(ctx context.Context) error {
 		return err
 	}
 	defer s.api.Close()
-	for _, o := range objects {
+	for _, o := range policy {
 		if err := s.apply(ctx, o, manifest); err != nil {
 			return err
 		}
@@ -59,7 +60,7 @@ func removedPolicy(removed map[string]int) string {
 	validations, _ := json.Marshal(rules) // texts always encode
 	return `apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: rekindle-removed}
+metadata: {name: ` + objects.RemovedPolicy + `}
 spec:
   matchConstraints:
     resourceRules:
@@ -68,7 +69,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: rekindle-removed}
-spec: {policyName: rekindle-removed, validationActions: [Deny]}
+metadata: {name: ` + objects.RemovedPolicy + `}
+spec: {policyName: ` + objects.RemovedPolicy + `, validationActions: [Deny]}
 `
 }

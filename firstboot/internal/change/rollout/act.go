@@ -53,8 +53,10 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 	taken := t.holdRestartLock(ctx, o, r)
 	for _, name := range d.Offer {
 		do(name, "to take its plan", func(ctx context.Context, n Node) error {
-			sealed, err := t.Store.blob(ctx, blobOf(o.Published[n.Owner.Name].Ref))
-			if err != nil {
+			sealed, err := t.Store.toSend(ctx, o.Published[n.Owner.Name])
+			if errors.Is(err, errBusy) {
+				return nil // it is offered in a later round
+			} else if err != nil {
 				return err
 			}
 			return t.Client(n.Peer).Offer(ctx, sealed)

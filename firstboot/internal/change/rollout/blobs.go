@@ -8,6 +8,7 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -87,6 +88,31 @@ func (s *Store) blob(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	return io.ReadAll(io.LimitReader(plain, nodeapi.MaxPlan))
+}
+
+// sendAtOnce bounds the memory of a node that many ask for large plans. One plan may always go.
+const sendAtOnce = 8 << 20
+
+var errBusy = errors.New("it is sending other large plans")
+
+// toSend reads a plan, which counts against sendAtOnce until ctx is done. It fails rather than queue: a
+// caller that had waited would have too little time left.
+func (s *Store) toSend(ctx context.Context, e Entry) ([]byte, error) {
+	s.mu.Lock()
+	busy := s.sending > 0 && s.sending+e.Size > sendAtOnce
+	if !busy {
+		s.sending += e.Size
+		context.AfterFunc(ctx, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.sending -= e.Size
+		})
+	}
+	s.mu.Unlock()
+	if busy {
+		return nil, errBusy
+	}
+	return s.blob(ctx, blobOf(e.Ref))
 }
 
 // sweep deletes the blobs that nothing names, if they were written no later than a revision: a

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -37,7 +39,7 @@ func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner st
 	}
 	answer.Seen, answer.Core, answer.Stored = max(own[owner].Serial, published[owner].Serial), versionsOf(core), storedOf(core)
 	if len(own) > 0 {
-		answer.Sealed, err = s.blob(ctx, blobOf(own[owner].Ref))
+		answer.Sealed, err = s.toSend(ctx, own[owner])
 	}
 	return answer, err
 }
@@ -51,23 +53,52 @@ type Copy struct {
 	Revision int64          `json:"revision"`
 	Entries  Entries        `json:"entries"`
 	Seen     map[string]int `json:"seen"`
-	// Encrypted holds the plans as the blobs do, since the disk may outlive the node.
-	Encrypted map[string][]byte `json:"encrypted,omitempty"`
-	// Sealed is where format 1 has them, in the clear. Refresh empties it.
+	// Sealed is where format 1 has the plans, in the clear. Refresh empties it, and keeps each in a file
+	// of its own, encrypted as the blobs are, since the disk may outlive the node.
 	Sealed map[string][]byte `json:"sealed,omitempty"`
 }
 
+func plansBeside(copyPath string) string { return copyPath + ".d" }
+
 // planOf returns nil if the copy lacks an owner's plan, or the key does not open it.
-func (s *Store) planOf(c Copy, owner string) []byte {
-	aead, err := s.cipher()
-	if err != nil || c.Encrypted[owner] == nil {
+func (s *Store) planOf(c Copy, path, owner string) []byte {
+	e, listed := c.Entries[owner]
+	if !listed || c.Sealed != nil {
 		return c.Sealed[owner]
 	}
-	sealed, err := aead.Open(nil, nil, c.Encrypted[owner], []byte(owner))
+	var sealed []byte
+	aead, err := s.cipher()
+	if err == nil {
+		sealed, err = os.ReadFile(filepath.Join(plansBeside(path), blobOf(e.Ref)))
+	}
+	if err == nil {
+		sealed, err = aead.Open(sealed[:0], nil, sealed, []byte(owner))
+	}
 	if err != nil {
-		slog.Warn("the copy of a committed plan does not open with this node's key", "owner", owner)
+		slog.Warn("the copy of a committed plan does not open", "owner", owner, "error", err)
+		return nil
 	}
 	return sealed
+}
+
+// copyPlan writes a plan beside the copy, unless it is there. One that opened when it was last changed is not read again.
+func (s *Store) copyPlan(ctx context.Context, path, owner string, e Entry) error {
+	file := filepath.Join(plansBeside(path), blobOf(e.Ref))
+	if info, err := os.Stat(file); err == nil {
+		if opened, _ := s.opened.Load(file); opened == info.ModTime() || s.planOf(Copy{Entries: Entries{owner: e}}, path, owner) != nil {
+			s.opened.Store(file, info.ModTime())
+			return nil
+		}
+	}
+	aead, err := s.cipher()
+	if err != nil {
+		return err
+	}
+	sealed, err := s.blob(ctx, blobOf(e.Ref))
+	if err != nil {
+		return err
+	}
+	return durable.Write(file, 0o600, aead.Seal(nil, nil, sealed, []byte(owner)))
 }
 
 // Refresh brings the copy at a path up to date.
@@ -84,21 +115,20 @@ func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path strin
 	if err != nil {
 		return err
 	}
-	aead, err := s.cipher()
-	if err != nil {
-		return err
-	}
 	have, _ := durable.Load[Copy](path) // if unreadable, it is made anew
-	next := Copy{Cluster: lineage.Cluster, Epoch: lineage.Epoch, Revision: revision, Entries: core, Seen: map[string]int{}, Encrypted: map[string][]byte{}}
-	for owner, e := range core {
-		next.Seen[owner] = max(e.Serial, published[owner].Serial)
-		sealed := s.planOf(have, owner)
-		if sealed == nil || have.Entries[owner].Ref != e.Ref {
-			if sealed, err = s.blob(ctx, blobOf(e.Ref)); err != nil {
-				return err
-			}
+	next := Copy{Cluster: lineage.Cluster, Epoch: lineage.Epoch, Revision: revision, Entries: core, Seen: map[string]int{}}
+	// Another cluster's plans may be under another key.
+	if have.Cluster != next.Cluster {
+		if err := os.RemoveAll(plansBeside(path)); err != nil {
+			return err
 		}
-		next.Encrypted[owner] = aead.Seal(nil, nil, sealed, []byte(owner))
+	}
+	named := map[string]bool{}
+	for owner, e := range core {
+		next.Seen[owner], named[blobOf(e.Ref)] = max(e.Serial, published[owner].Serial), true
+		if err := s.copyPlan(ctx, path, owner, e); err != nil {
+			return fmt.Errorf("keeping the committed plan of %s: %w", owner, err)
+		}
 	}
 	if have.Sealed == nil && have.Cluster == next.Cluster && reflect.DeepEqual(have.Entries, next.Entries) && maps.Equal(have.Seen, next.Seen) {
 		return nil
@@ -106,7 +136,13 @@ func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path strin
 	if err := durable.Save(path, next); err != nil {
 		return fmt.Errorf("keeping the committed plans: %w", err)
 	}
-	return nil
+	files, _ := os.ReadDir(plansBeside(path)) // there is none before the first commit
+	for _, file := range files {
+		if !named[file.Name()] {
+			err = errors.Join(err, os.Remove(filepath.Join(plansBeside(path), file.Name())))
+		}
+	}
+	return err
 }
 
 // Changes returns a channel that gets a value when the rollout or a core node's committed plan changes.
@@ -136,7 +172,7 @@ func (s *Store) FromCopy(path string, lineage nodeapi.Lineage, owner string) nod
 		return nodeapi.Committed{Epoch: lineage.Epoch}
 	}
 	return nodeapi.Committed{
-		SealedPlan: nodeapi.SealedPlan{Sealed: s.planOf(kept, owner)}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
+		SealedPlan: nodeapi.SealedPlan{Sealed: s.planOf(kept, path, owner)}, Seen: kept.Seen[owner], Core: versionsOf(kept.Entries),
 		Epoch: kept.Epoch, Revision: kept.Revision,
 	}
 }

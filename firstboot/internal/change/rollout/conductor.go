@@ -92,6 +92,8 @@ type term struct {
 	moved, reached time.Time
 	// holding is the node for which it holds store.RestartKey.
 	holding string
+	tidied  time.Time
+	untidy  live.Streak
 }
 
 func (c *Conductor) conduct(ctx context.Context) {
@@ -99,6 +101,7 @@ func (c *Conductor) conduct(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer c.Warn("rollout", "")
+	defer c.Warn("tidy", "")
 	wg.Go(func() { t.roster.follow(ctx, c.Records) })
 	wg.Go(func() {
 		for revision, again := int64(0), true; again; again = live.Pause(ctx, sweepEvery, nil) {
@@ -130,6 +133,10 @@ func (t *term) round(ctx context.Context) (busy bool, err error) {
 	o, err := t.observe(ctx)
 	if err != nil {
 		return false, err
+	}
+	if time.Since(t.tidied) > tidyEvery {
+		t.Warn("tidy", t.untidy.Warning("it cannot clean up after a node that has other roles or another name now", t.tidy(ctx, o), stallAfter))
+		t.tidied = time.Now()
 	}
 	d := Decide(o)
 	var failed error
@@ -244,7 +251,7 @@ func (t *term) explain(was nodeapi.RolloutState, d *Decision) {
 	position := fmt.Sprint(r.ID, r.Snapshot)
 	for i, p := range r.Nodes {
 		if p.Phase != nodeapi.PhaseSkipped && p.Phase != nodeapi.PhaseWaiting {
-			position += fmt.Sprint(i, p.Phase)
+			position += fmt.Sprint(i, p.Phase, p.Wait.Progress)
 		}
 		_, told := d.Tell[p.Name]
 		snag, snagged := t.snags[p.Name]

@@ -61,7 +61,7 @@ func Decide(o Observation) Decision {
 	r.Nodes, r.Wait, r.Turns = nil, nodeapi.Wait{}, nil
 	r.Proven, r.Cordoned = slices.Clone(r.Proven), slices.Clone(r.Cordoned)
 	progress := map[string]nodeapi.Progress{}
-	var listed, pending []Node
+	var listed, pending, applying []Node
 	for _, n := range o.Nodes {
 		if target, published := o.target(n); published {
 			listed, progress[n.Peer.Name] = append(listed, n), d.assess(n, target)
@@ -76,6 +76,8 @@ func Decide(o Observation) Decision {
 		switch p := progress[n.Peer.Name]; p.Phase {
 		case nodeapi.PhaseTrying, nodeapi.PhaseDraining, nodeapi.PhaseDownloading, nodeapi.PhaseWaiting:
 			pending = append(pending, n)
+		case nodeapi.PhaseApplying:
+			applying = append(applying, n)
 		}
 	}
 	switch {
@@ -83,6 +85,9 @@ func Decide(o Observation) Decision {
 		d.Offer = nil
 	case len(pending) > 0:
 		d.advance(o, pending, progress)
+	case len(applying) > 0:
+		// They hold up no turn, since an add-on may need what the other nodes' plans bring.
+		r.Wait = applying[0].applying()
 	default:
 		r.State = nodeapi.RolloutDone
 		d.Commits = append(d.Commits, o.upgradesOfAbsent(progress)...)
@@ -132,6 +137,8 @@ func (d *Decision) assess(n Node, target Entry) nodeapi.Progress {
 		return stop(plans.Failure)
 	case plans.Why == "":
 		return at(nodeapi.PhaseSkipped, n.trouble())
+	case plans.Good == target.Ref && r.State != nodeapi.RolloutDone && n.applying().For != "":
+		return at(nodeapi.PhaseApplying, n.applying())
 	case plans.Good == target.Ref, plans.Good.Serial > target.Serial:
 		return at(nodeapi.PhaseCurrent, none)
 	case plans.Good.Serial == target.Serial:
@@ -156,7 +163,7 @@ func (d *Decision) follow(o Observation, n Node, turn Turn, p nodeapi.Progress) 
 	r := &d.Record
 	proven := slices.Contains(r.Proven, turn.Kind)
 	switch {
-	case p.Phase == nodeapi.PhaseCurrent:
+	case p.Phase == nodeapi.PhaseCurrent, p.Phase == nodeapi.PhaseApplying:
 		if !proven && n.sound() {
 			r.Proven = append(r.Proven, turn.Kind)
 		}
@@ -263,7 +270,7 @@ func (o Observation) unready(n Node, p nodeapi.Progress) (wait nodeapi.Wait, hol
 	case n.Status == nil:
 		return n.silence(), true
 	case p.Phase == nodeapi.PhaseDownloading:
-		return nodeapi.Wait{For: p.Name + " to download what its plan needs", Error: p.Wait.Error, Remedy: p.Wait.Remedy}, true
+		return nodeapi.Wait{For: p.Name + " to download what its plan needs", Error: p.Wait.Error, Remedy: p.Wait.Remedy, Progress: p.Wait.Progress}, true
 	case !n.Status.Joined && n.Unwell < brokenAfter:
 		return nodeapi.Wait{For: p.Name + " to be healthy", Error: n.trouble().String(), Remedy: "after a minute it takes its turn as it is"}, true
 	}

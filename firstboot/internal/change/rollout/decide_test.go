@@ -156,6 +156,12 @@ func (s *scene) failed(names string, rollout int) *scene {
 	})
 }
 
+func (s *scene) applying(names string) *scene {
+	return s.each(names, func(n *Node) {
+		n.Status.Steps = append(n.Status.Steps, nodeapi.Step{Name: nodeapi.StepManifests, Wait: nodeapi.Wait{For: "the manifest", Error: "no webhook"}})
+	})
+}
+
 func (s *scene) cordoned(names ...string) *scene { s.Record.Cordoned = names; return s }
 
 // summary names the state, the turns and every action.
@@ -217,6 +223,11 @@ func TestDecide(t *testing.T) {
 		{"etcd nodes come after control planes, and before workers", newScene("a-1 cp-1 etcd-1").passed("cp-1"), "moving; turn etcd-1", ""},
 		{"all have passed", usual().passed(""), "done", ""},
 		{"a node with a newer plan is left alone", newScene("w-1").passed("").plans("", func(p *nodeapi.PlanStatus) { p.Good = ref("w-1", 3) }), "done", ""},
+
+		{"manifests that wait hold up no turn", usual().turn("cp-1", false).runs("cp-1").applying("cp-1"), "moving; turn cp-2; commit cp-1@2", "cp-1: applying"},
+		{"but they hold up the end", usual().passed("").applying("cp-2"), "moving", "no webhook"},
+		{"also while the API server restarts", usual().passed("").applying("cp-2").unwell("cp-2", nodeapi.StepAPIServer, time.Hour), "moving", "no webhook"},
+		{"and do not undo it", usual().passed("").applying("cp-2").in(nodeapi.RolloutDone), "done", ""},
 
 		{"a failure stops it", usual().turn("cp-1", false).failed("cp-1", 7), "stopped", "cp-1 rolled back from plan 2: bad flag"},
 		{"for good", usual().in(nodeapi.RolloutStopped), "stopped", ""},

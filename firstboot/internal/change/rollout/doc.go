@@ -16,10 +16,11 @@
 //
 // Within it, each node goes through these phases:
 //
-//	downloading → waiting → draining → trying → current
+//	downloading → waiting → draining → trying → applying → current
 //	                                          ↘ failed, which stops the rollout
 //
-// Draining is left out unless the kubelet or containerd gets a new release. A node that is off is
+// Draining is left out unless the kubelet or containerd gets a new release. Applying is for
+// control planes, whose manifests may wait for an add-on: that holds up the end, and no turn. A node that is off is
 // skipped, and one whose plan differs in what only a reimage can change needs-reimage; neither holds
 // up the others.
 //

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -125,6 +126,8 @@ func (k *Keeper) Local(ctx context.Context, owner string) (answer nodeapi.Commit
 	if err == nil {
 		if answer, err = k.Store.Committed(ctx, lineage, owner); err == nil {
 			return answer, false, nil
+		} else if errors.Is(err, errBusy) {
+			return nodeapi.Committed{}, false, nodeapi.Errorf(nodeapi.CodeBusy, "%v", err)
 		}
 	}
 	notYet := &nodeapi.Error{Code: nodeapi.CodeNotYet, Message: err.Error()}

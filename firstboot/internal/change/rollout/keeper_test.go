@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 
@@ -86,5 +88,15 @@ func TestADrainThatIsOverEndsInTheRecord(t *testing.T) {
 	o := newScene("w-1").upgrading(34, 6).turn("w-1", true).cordoned("w-1").Observation
 	if turns := conductor.act(t.Context(), o, Decide(o)).Turns; len(turns) != 1 || turns[0].Draining {
 		t.Errorf("the turns are %+v", turns)
+	}
+}
+
+func TestADamagedCopyIsMended(t *testing.T) {
+	k, sealed := newKeeper(t)
+	must.Do(k.Store.Refresh(t.Context(), lineage, k.CopyPath))
+	must.Do(os.WriteFile(must.Get(filepath.Glob(plansBeside(k.CopyPath) + "/*"))[0], []byte("noise"), 0o600))
+	must.Do(k.Store.Refresh(t.Context(), lineage, k.CopyPath))
+	if !bytes.Equal(k.Store.FromCopy(k.CopyPath, lineage, "cp-1").Sealed, sealed) {
+		t.Error("it stays damaged")
 	}
 }

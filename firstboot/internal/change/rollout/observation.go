@@ -44,6 +44,20 @@ func (n Node) done(name nodeapi.StepName) bool {
 	return n.Status != nil && slices.ContainsFunc(n.Status.Steps, func(s nodeapi.Step) bool { return s.Name == name && s.Done })
 }
 
+// applying returns what the manifests wait for. An API server that is down for good holds up no rollout.
+func (n Node) applying() (wait nodeapi.Wait) {
+	for _, s := range n.Status.Steps {
+		switch {
+		case s.Done:
+		case s.Name == nodeapi.StepAPIServer && n.Status.Time.Sub(s.Since) >= lostAfter:
+			return nodeapi.Wait{}
+		case s.Name == nodeapi.StepManifests:
+			wait = s.Wait
+		}
+	}
+	return wait
+}
+
 func (n Node) canSave() bool { return n.Owner.Has(pki.Etcd) && n.done(nodeapi.StepEtcd) }
 
 func (n Node) forQuorum() quorum.Node {

@@ -39,8 +39,10 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 		if after := plans.FromCopy(path, lineage, "cp-1").Sealed; before == nil || !bytes.Equal(before, after) {
 			t.Error("the copy has lost the plan of cp-1")
 		}
-		if bytes.Contains(must.Get(os.ReadFile(path)), base64.StdEncoding.AppendEncode(nil, before[:300])) {
-			t.Error("the copy holds a plan in the clear")
+		for _, file := range append(must.Get(filepath.Glob(plansBeside(path)+"/*")), path) {
+			if text := must.Get(os.ReadFile(file)); bytes.Contains(text, before[:300]) || bytes.Contains(text, base64.StdEncoding.AppendEncode(nil, before[:300])) {
+				t.Errorf("%s holds a plan in the clear", file)
+			}
 		}
 		for _, name := range []string{"cp-1", "w-1"} {
 			if entry, _, err := records.Entry(t.Context(), name); err != nil || entry.Record.Name != name {

@@ -58,6 +58,12 @@ func (r *roster) follow(ctx context.Context, records *store.Records) {
 	}
 }
 
+func (r *roster) enrolled() map[string]*store.Entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.entries)
+}
+
 // stale has a node asked in the next round.
 func (r *roster) stale(name string) {
 	if s := r.seen[name]; s != nil {

@@ -31,6 +31,8 @@ const (
 type Entry struct {
 	plan.Ref
 	Firstboot string `json:"firstboot"`
+	// Size is that of the sealed plan.
+	Size int `json:"size,omitempty"`
 	// Files are the digests of its pinned programs and images.
 	Files    []string      `json:"files,omitempty"`
 	Versions plan.Versions `json:"versions"`
@@ -44,7 +46,7 @@ type Entry struct {
 }
 
 func entryOf(p *plan.Opened) Entry {
-	e := Entry{Ref: p.Ref, Firstboot: p.Envelope.Firstboot, Identity: p.Node.Owner()}
+	e := Entry{Ref: p.Ref, Firstboot: p.Envelope.Firstboot, Size: len(p.Sealed), Identity: p.Node.Owner()}
 	if p.Plan != nil {
 		e.Versions, e.Stored = p.Plan.Versions(), p.Plan.StoredDigest()
 		for _, artifact := range p.Plan.Artifacts {
@@ -102,6 +104,10 @@ type Store struct {
 	mu        sync.Mutex
 	indexName string
 	index     Entries
+	// sending is the size of the plans that are on their way to nodes.
+	sending int
+	// opened holds, by path, the time of each file of the copy that was seen to open.
+	opened sync.Map
 }
 
 func (s *Store) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"strings"
@@ -97,7 +98,10 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 		if err != nil {
 			return err
 		}
-		keys, _ := os.ReadFile(plan.EncryptionConfigPath) // only control planes have it
+		keys, err := ownKeys()
+		if err != nil {
+			return err
+		}
 		if chosen, why, err = Choose(n.Store.Embedded, committed, answer, keys); err != nil {
 			n.heard.Store(false)
 			return n.needsConfig(err, answer)
@@ -118,6 +122,15 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 	}
 	n.heard.Store(true)
 	return nil
+}
+
+// ownKeys returns the node's encryption config, which only control planes have.
+func ownKeys() ([]byte, error) {
+	keys, err := os.ReadFile(plan.EncryptionConfigPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return keys, err
 }
 
 // committedIn returns nil if the answer holds no plan.

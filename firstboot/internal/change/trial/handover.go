@@ -2,11 +2,8 @@ package trial
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -48,7 +45,7 @@ func (s *Store) handOver(ctx context.Context, to *plan.Opened) (changed bool, er
 
 // install takes the guard's own program if that is the one, since a link needs no free space.
 func (s *Store) install(ctx context.Context, of *plan.Opened) (err error) {
-	if good := guardProgram(s.program()); hasDigest(good, of.Envelope.Firstboot) {
+	if good := guardProgram(s.program()); artifacts.Intact(good, of.Envelope.Firstboot) {
 		err = durable.Link(good, s.program())
 	} else {
 		err = copyChecked(s.cached(of), s.program(), 0o755, of.Envelope.Firstboot)
@@ -57,17 +54,6 @@ func (s *Store) install(ctx context.Context, of *plan.Opened) (err error) {
 		return err
 	}
 	return host.Relabel(ctx, s.program())
-}
-
-func hasDigest(path, digest string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return err == nil && hex.EncodeToString(sum.Sum(nil)) == digest
 }
 
 func copyChecked(from, to string, mode os.FileMode, digest string) error {

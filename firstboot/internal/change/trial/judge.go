@@ -58,7 +58,8 @@ func (t *Trial) fault(s sight) string {
 		return "firstboot has not started with the plan"
 	}
 	for _, step := range s.status.Steps {
-		if !step.Done && !slices.Contains(t.Excused, step.Name) {
+		// Manifests wait for add-ons, and going back would undo none of them. The rollout waits instead.
+		if !step.Done && step.Name != nodeapi.StepManifests && !slices.Contains(t.Excused, step.Name) {
 			return step.Wait.String()
 		}
 	}

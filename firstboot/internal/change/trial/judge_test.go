@@ -29,3 +29,10 @@ func TestOnlyAnInstallThatIsGoingWellEarnsTime(t *testing.T) {
 		}
 	}
 }
+
+func TestManifestsThatWaitRollNoNodeBack(t *testing.T) {
+	status := &nodeapi.Status{Steps: []nodeapi.Step{{Name: nodeapi.StepReady, Done: true}, {Name: nodeapi.StepManifests}}}
+	if passed, failure := new(Trial).verdict(sight{status: status, placed: true, elapsed: patience, healthy: hold}); !passed {
+		t.Errorf("the failure is %+v", failure)
+	}
+}

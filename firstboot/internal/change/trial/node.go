@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
+	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,6 +35,8 @@ type Node struct {
 	Local func(ctx context.Context, owner string) (answer nodeapi.Committed, founding bool, err error)
 	// Holders returns where an uploaded file may be.
 	Holders func() []artifacts.Holder
+	// Has reports whether the machine has an address.
+	Has func(netip.Addr) bool
 
 	// heard is true once any node has confirmed that Running is the right plan, which is enough to start
 	// etcd. decided is true once a node with quorum has.
@@ -85,8 +87,8 @@ func (n *Node) Status() nodeapi.PlanStatus {
 	}
 	if state.Trial != nil {
 		status.Trial = state.Trial.Plan
-		if good, err := n.Store.Plan(state.Good); err == nil && good.Plan != nil {
-			status.Versions = good.Plan.Versions()
+		if good, known := n.Store.versionsOf(state.Good); known {
+			status.Versions = good
 		}
 	}
 	if o := n.offer.Load(); o != nil {
@@ -104,6 +106,9 @@ func (n *Node) Good() ([]byte, error) {
 	state, err := n.Store.State()
 	if err != nil {
 		return nil, err
+	}
+	if state.Good == n.Running.Ref {
+		return n.Running.Sealed, nil
 	}
 	good, err := n.Store.Plan(state.Good)
 	if err != nil {
@@ -291,10 +296,6 @@ func (n *Node) newTrial(ctx context.Context, order nodeapi.Try) (*Trial, error) 
 		if !step.Done {
 			t.Excused = append(t.Excused, step.Name)
 		}
-	}
-	// That step was done once, but a firstboot that starts anew begins it only after the API server.
-	if slices.Contains(t.Excused, nodeapi.StepAPIServer) {
-		t.Excused = append(t.Excused, nodeapi.StepManifests)
 	}
 	for _, unit := range n.Running.Plan.Units {
 		// firstboot evidently runs, though systemd may still count the crashes of the last trial.

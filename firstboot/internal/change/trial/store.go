@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
@@ -48,6 +49,9 @@ type Store struct {
 	Shelf    artifacts.Shelf
 	// FetchEnv is the file that names the firstboot in use.
 	FetchEnv string
+
+	// versions holds those of each plan that was asked for, since opening a large one takes a second.
+	versions sync.Map
 }
 
 // NewStore returns the store of this machine.
@@ -120,6 +124,19 @@ func (s *Store) Plan(ref plan.Ref) (*plan.Opened, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return p, nil
+}
+
+// versionsOf returns false for a plan that cannot be read.
+func (s *Store) versionsOf(ref plan.Ref) (plan.Versions, bool) {
+	if versions, known := s.versions.Load(ref); known {
+		return versions.(plan.Versions), true
+	}
+	p, err := s.Plan(ref)
+	if err != nil || p.Plan == nil {
+		return plan.Versions{}, false
+	}
+	s.versions.Store(ref, p.Plan.Versions())
+	return p.Plan.Versions(), true
 }
 
 func (s *Store) keep(p *plan.Opened) error {

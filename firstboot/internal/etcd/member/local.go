@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +15,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
-	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -119,7 +117,7 @@ func (w *world) read(ctx context.Context, local *membership.Local) error {
 	if _, err := w.records.LearnTombstones(ctx); err != nil {
 		return err
 	}
-	local.Quorum, local.Members = true, toMembers(list.Members)
+	local.Quorum, local.Members = true, store.Members(list.Members)
 	return nil
 }
 
@@ -167,19 +165,4 @@ func (w *world) scrape(ctx context.Context) (local membership.Local, err error) 
 		local.Learner, local.Error = false, "its member has yet to get the data from the leader"
 	}
 	return local, lines.Err()
-}
-
-func toMembers(list []*etcdserverpb.Member) []nodeapi.Member {
-	var members []nodeapi.Member
-	for _, m := range list {
-		member := nodeapi.Member{Peer: plan.Peer{Name: m.Name}, ID: m.ID, Learner: m.IsLearner}
-		if len(m.PeerURLs) > 0 {
-			if parsed, err := url.Parse(m.PeerURLs[0]); err == nil {
-				member.Address, _ = netip.ParseAddr(parsed.Hostname())
-			}
-		}
-		members = append(members, member)
-	}
-	slices.SortFunc(members, func(a, b nodeapi.Member) int { return a.Address.Compare(b.Address) })
-	return members
 }

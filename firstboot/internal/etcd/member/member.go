@@ -3,6 +3,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -24,6 +25,9 @@ import (
 // memberClaimEvery is short enough for several claims to fall into a blank node's listening time.
 const memberClaimEvery = 250 * time.Millisecond
 
+// bootPatience is how far apart the machines of a rack may come up.
+const bootPatience = 10 * time.Minute
+
 // Config is what a Member needs from the rest of firstboot.
 type Config struct {
 	Plan  *plan.Plan
@@ -40,6 +44,9 @@ type Config struct {
 	Mounted func() error
 	// MayRun fails while the node does not know that its plan's etcd is the cluster's.
 	MayRun func(context.Context) error
+	// Startable fails while the machine lacks something that etcd needs, such as its address. Data is
+	// then not moved, since nothing could take its place.
+	Startable func() error
 }
 
 // Member is this node's part in etcd.
@@ -60,6 +67,7 @@ type Member struct {
 	mu         sync.Mutex
 	recovering sync.Mutex
 	mended     string
+	transfer   transfer
 	// called is set by another node's query, and deaf holds why claims cannot arrive, if they cannot.
 	called       atomic.Bool
 	deaf         atomic.Pointer[error]
@@ -76,6 +84,7 @@ func New(config Config) *Member {
 	}
 	m := &Member{world: w, node: &membership.Node{
 		World: gated{w}, Self: self, Declared: config.Plan.Cluster.Etcd, CA: trust.Fingerprint(), Rule: membership.Decide,
+		Patience: bootPatience,
 	}}
 	m.defragmenter = m.newDefragmenter()
 	return m
@@ -137,7 +146,13 @@ func (m *Member) Round(ctx context.Context) error {
 	if deaf := m.deaf.Load(); deaf != nil && *deaf != nil && out.Self.Holds == nodeapi.HoldsNothing && out.Action.Verb == membership.Wait && out.Claim == nil && len(out.Peers) == 0 {
 		return *deaf // where there are peers, their own errors say as much
 	}
+	if err := m.keepAddress(ctx, out); err != nil {
+		return steps.Wait("etcd to learn its member's new address", err, "it keeps trying")
+	}
 	if !out.Voting {
+		if wait, underway := m.transfer.progress(out, time.Now(), m.world.size); underway {
+			out.Wait = wait
+		}
 		return &steps.Waiting{Wait: out.Wait}
 	}
 	if m.mended != out.Self.Cluster {
@@ -152,6 +167,13 @@ func (m *Member) Round(ctx context.Context) error {
 func (m *Member) needDisk() error {
 	if err := m.world.Mounted(); err != nil {
 		return nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
+	}
+	return nil
+}
+
+func (m *Member) mayMoveData() error {
+	if err := cmp.Or(m.world.Mounted(), m.world.Startable()); err != nil {
+		return nodeapi.Errorf(nodeapi.CodeNotYet, "no data is moved, since etcd could not start: %v", err)
 	}
 	return nil
 }
@@ -179,7 +201,7 @@ func (m *Member) warn(out membership.Outcome) {
 
 // Reset moves the data aside, and leaves the node blank.
 func (m *Member) Reset(ctx context.Context) (nodeapi.Aside, error) {
-	if err := m.needDisk(); err != nil {
+	if err := m.mayMoveData(); err != nil {
 		return nodeapi.Aside{}, err
 	}
 	m.mu.Lock()

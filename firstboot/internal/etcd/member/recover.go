@@ -44,7 +44,7 @@ func (m *Member) Recover(ctx context.Context, recovery nodeapi.Recovery, upload 
 	if epoch.Node != m.node.Self.Name || m.world.Tombstoned() {
 		return nodeapi.Aside{}, nodeapi.Errorf(nodeapi.CodeRefused, "the epoch is for %s, or this node was removed", epoch.Node)
 	}
-	if err := m.needDisk(); err != nil {
+	if err := m.mayMoveData(); err != nil {
 		return nodeapi.Aside{}, err
 	}
 	m.recovering.Lock()

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -54,11 +53,7 @@ func (w *world) Ask(ctx context.Context, peers []plan.Peer) []membership.Answer 
 }
 
 func (*world) Answers(ctx context.Context, address netip.Addr) bool {
-	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", netip.AddrPortFrom(address, plan.EtcdPeerPort).String())
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
+	return store.Listens(ctx, address)
 }
 
 func (w *world) StartEtcd(ctx context.Context, boot membership.Boot) error {
@@ -122,7 +117,7 @@ func (w *world) AddLearner(ctx context.Context, via plan.Peer) (id uint64, membe
 	err = w.through(ctx, via, func(ctx context.Context, cluster clientv3.Cluster) error {
 		added, err := cluster.MemberAddAsLearner(ctx, []string{w.Plan.Node.Peer().URL(plan.EtcdPeerPort)})
 		if err == nil {
-			id, members = added.Member.ID, toMembers(added.Members)
+			id, members = added.Member.ID, store.Members(added.Members)
 		}
 		return err
 	})

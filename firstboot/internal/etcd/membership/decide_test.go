@@ -270,3 +270,20 @@ func TestClaimsHoldForTheirTime(t *testing.T) {
 		t.Error("a claim does not end")
 	}
 }
+
+func TestNoBootAdvisesARecovery(t *testing.T) {
+	for _, o := range []Observation{sees(blank(a), blank(b)), sees(member(a, untried)), sees(member(a), member(b), member(c))} {
+		o.Early = true
+		if why := Decide(o).Why; why.Remedy == "" || strings.Contains(why.String(), "recover") {
+			t.Errorf("it is %v", why)
+		}
+	}
+}
+
+func TestAVoterThatRunsAsAWorkerHasLostItsData(t *testing.T) {
+	o := sees(member(a), blank(b))
+	o.Peers = append([]Answer{{Peer: c, Err: nodeapi.Errorf(nodeapi.CodeWrongRole, "no etcd here")}}, o.Peers...)
+	if why := Decide(o).Why.String(); !strings.Contains(why, "c is no longer an etcd node") || strings.Contains(why, "power on") {
+		t.Errorf("it is %v", why)
+	}
+}

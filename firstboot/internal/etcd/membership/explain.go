@@ -12,6 +12,14 @@ import (
 
 const startOver = "`rekindle recover --snapshot FILE` restores a snapshot, and `rekindle recover --empty` starts afresh"
 
+// lastResort is left out while the wait may be that of any boot.
+func (o Observation) lastResort(condition, remedy string) string {
+	if o.Early {
+		return ""
+	}
+	return "; " + condition + ", " + remedy
+}
+
 // Removed is the wait of a node that has a tombstone.
 func Removed(name string) nodeapi.Wait {
 	return nodeapi.Wait{
@@ -118,6 +126,8 @@ func explainBlank(o Observation) nodeapi.Wait {
 	for _, peer := range o.Self.Declared {
 		answer := o.answerOf(peer)
 		switch {
+		case nodeapi.IsCode(answer.Err, nodeapi.CodeWrongRole):
+			return otherSet(peer.Name)
 		case answer.Err != nil:
 			missing, causes = append(missing, peer.String()), append(causes, fmt.Sprintf("%s: %v", peer.Name, answer.Err))
 		case answer.State.Peer != peer:
@@ -135,8 +145,8 @@ func explainBlank(o Observation) nodeapi.Wait {
 		return nodeapi.Wait{
 			For:   strings.Join(missing, ", ") + " to answer",
 			Error: strings.Join(causes, "; "),
-			Remedy: "power it on: a machine that does not answer may hold the cluster's data, so none is founded without it. " +
-				"If it is gone for good, " + startOver,
+			Remedy: "power it on: a machine that does not answer may hold the cluster's data, so none is founded without it" +
+				o.lastResort("if it is gone for good", startOver),
 		}
 	case o.Claim != nil && o.Claim.OtherSet:
 		return otherSet(o.Claim.From)
@@ -202,6 +212,8 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 			states = append(states, s)
 		}
 		switch {
+		case nodeapi.IsCode(answer.Err, nodeapi.CodeWrongRole):
+			states, causes = append(states, nodeapi.EtcdState{Peer: voter}), append(causes, voter.Name+" is no longer an etcd node")
 		case answer.Err != nil:
 			missing, causes = append(missing, voter.Name), append(causes, fmt.Sprintf("%s does not answer: %v", voter, answer.Err))
 		case quorum.Unstarted(s, holder):
@@ -225,10 +237,10 @@ func explainLostQuorum(o Observation, holder nodeapi.EtcdState) nodeapi.Wait {
 		wait.For = "the operator: quorum is lost, and " + verdict
 		wait.Remedy = remedy
 	case missing != nil:
-		wait.Remedy = fmt.Sprintf("power on %s; if that cannot be done, %s", strings.Join(missing, " and "), remedy)
+		wait.Remedy = "power on " + strings.Join(missing, " and ") + o.lastResort("if that cannot be done", remedy)
 	default:
 		// The list may be a change behind, so quorum may be lost although it does not look so.
-		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes; if it is, %s", plan.EtcdPeerPort, remedy)
+		wait.Remedy = fmt.Sprintf("if this lasts, check that TCP port %d is open between the etcd nodes", plan.EtcdPeerPort) + o.lastResort("if it is", remedy)
 	}
 	return wait
 }

@@ -58,7 +58,11 @@ type Node struct {
 	// Rule is Decide.
 	Rule   func(Observation) Action
 	Claims Claims
+	// Patience is how long the node waits for peers that may yet come, before it mentions a recovery.
+	Patience time.Duration
 
+	// waiting is since when the member has not voted.
+	waiting     time.Time
 	heardOf     []plan.Peer
 	previous    []nodeapi.Founder
 	silentSince map[uint64]time.Time
@@ -143,6 +147,10 @@ func (n *Node) Step(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	o.Previous, n.previous = previous, o.Founders()
+	if n.waiting.IsZero() || o.Self.Quorum {
+		n.waiting = n.World.Now()
+	}
+	o.Early = n.World.Now().Sub(n.waiting) < n.Patience
 
 	action := n.Rule(o)
 	out := Outcome{Observation: o, Action: action, Wait: action.Why}

@@ -81,6 +81,8 @@ type Observation struct {
 	RunsAs uint64
 	// Claim is the latest one, if it is still fresh.
 	Claim *Heard
+	// Early is true while the node has not waited for long, so that its peers may merely be starting.
+	Early bool
 	// Previous is what Founders returned in the round before this one.
 	Previous []nodeapi.Founder
 	// Silent is how long the peer port of a member has not answered. It is measured for those that

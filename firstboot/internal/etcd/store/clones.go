@@ -23,7 +23,7 @@ func (r *Records) EnrolOver(ctx context.Context, judged *Entry, entry Entry) err
 	return r.ifStill(ctx, entry.Record.Name, judged, op)
 }
 
-// Forget deletes a clone's entry, unless the clone has enrolled again since that was read.
+// Forget deletes an entry, unless its node has enrolled again since that was read.
 func (r *Records) Forget(ctx context.Context, judged *Entry) error {
 	return r.ifStill(ctx, judged.Record.Name, judged, clientv3.OpDelete(nodeapi.KeyRecords+judged.Record.Name))
 }

@@ -186,7 +186,7 @@ func (im *Importer) finish(image plan.Image, a *attempt, err error) {
 // obtain shows containerd only an archive that has matched its digest.
 func (im *Importer) obtain(ctx context.Context, image plan.Image) error {
 	archive := filepath.Join(im.sources.cache, image.SHA256)
-	if !intact(archive, image.SHA256) {
+	if !Intact(archive, image.SHA256) {
 		archive = filepath.Join(im.incomingDir, image.SHA256)
 		defer os.Remove(archive)
 		if err := im.sources.save(ctx, image.SHA256, archive); err != nil {
@@ -196,7 +196,8 @@ func (im *Importer) obtain(ctx context.Context, image plan.Image) error {
 	return im.store.add(ctx, imageArchive{path: archive, key: image.Name, version: image.SHA256})
 }
 
-func intact(path, digest string) bool {
+// Intact reports whether a file has a SHA-256, in hex.
+func Intact(path, digest string) bool {
 	file, err := os.Open(path)
 	if err != nil {
 		return false

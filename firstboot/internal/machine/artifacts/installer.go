@@ -16,12 +16,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -43,6 +45,8 @@ type Installer struct {
 
 	mu      sync.Mutex
 	pending map[string]error
+	// arriving counts the bytes of the downloads that are being read, by name.
+	arriving map[string]*counter
 }
 
 // NewInstaller returns an installer that reads a cache and keeps its receipts in the given folders.
@@ -77,10 +81,40 @@ func (in *Installer) Run(ctx context.Context) {
 func (in *Installer) note(artifact plan.Artifact, err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.endTry(artifact)
 	if in.pending[artifact.Name] = err; err == nil {
 		delete(in.pending, artifact.Name)
 	}
 	in.Changed.Raise()
+}
+
+// counter counts the bytes of one try. earlier is the most that any before it got.
+type counter struct {
+	atomic.Int64
+	earlier int64
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
+}
+
+func (in *Installer) count(artifact plan.Artifact) *counter {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.endTry(artifact)
+	return in.arriving[artifact.Name]
+}
+
+func (in *Installer) endTry(artifact plan.Artifact) {
+	if in.arriving == nil {
+		in.arriving = map[string]*counter{}
+	}
+	next := &counter{}
+	if last := in.arriving[artifact.Name]; last != nil {
+		next.earlier = max(last.earlier, last.Load())
+	}
+	in.arriving[artifact.Name] = next
 }
 
 // Need returns nil once the named programs are installed; without names, once all are.
@@ -88,6 +122,7 @@ func (in *Installer) Need(programs ...string) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	var missing []string
+	var arrived int64
 	for _, artifact := range in.artifacts {
 		err, pending := in.pending[artifact.Name]
 		wanted := len(programs) == 0 || slices.ContainsFunc(artifact.Install, func(i plan.Install) bool {
@@ -95,6 +130,13 @@ func (in *Installer) Need(programs ...string) error {
 		})
 		if !pending || !wanted {
 			continue
+		}
+		if count := in.arriving[artifact.Name]; count != nil {
+			arrived += count.Load()
+			// An earlier try's error is worth showing until this one has got further.
+			if count.Load() > count.earlier {
+				err = nil
+			}
 		}
 		if errors.Is(err, errNoChecksum) {
 			return steps.Wait("the download of "+artifact.Name, err, "let the node reach upstream, or run `rekindle fetch` and give it a plan with those pins")
@@ -104,7 +146,11 @@ func (in *Installer) Need(programs ...string) error {
 		missing = append(missing, artifact.Name)
 	}
 	if missing != nil {
-		return steps.Wait("the download of "+strings.Join(missing, ", "), nil, "")
+		wait := nodeapi.Wait{For: "the download of " + strings.Join(missing, ", "), Underway: true}
+		if arrived >= 1<<20 {
+			wait.Progress = fmt.Sprintf("%d MiB so far", arrived>>20)
+		}
+		return &steps.Waiting{Wait: wait}
 	}
 	return nil
 }
@@ -140,7 +186,7 @@ func (in *Installer) install(ctx context.Context, artifact plan.Artifact) error 
 		return err
 	}
 	r := receipt{URL: artifact.URL, SHA256: digest, Sizes: map[string]int64{}}
-	if err := first(ctx, in.sources.of(artifact, digest), func(body io.Reader) error { return in.unpack(artifact, digest, body) }); err != nil {
+	if err := first(ctx, in.sources.of(artifact, digest), func(body io.Reader) error { return in.unpack(artifact, digest, io.TeeReader(body, in.count(artifact))) }); err != nil {
 		return err
 	}
 	for _, install := range artifact.Install {

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"encoding/pem"
 	"errors"
@@ -13,8 +14,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -134,6 +137,34 @@ func TestUpstreamsChecksumFiles(t *testing.T) {
 	for _, text := range []string{"", "<html>", other + "  runc.arm64\n"} {
 		if got, err := findChecksum(text, "runc.amd64"); err == nil {
 			t.Errorf("%q gave %s", text, got)
+		}
+	}
+}
+
+func TestASlowDownloadShowsItsProgressAndNotAnEarlierError(t *testing.T) {
+	program := make([]byte, 3<<20)
+	var tries atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if tries.Add(1) <= 2 { // by its digest, and then by its URL
+			http.NotFound(w, req)
+			return
+		}
+		_, _ = w.Write(program[:5<<19])
+		<-req.Context().Done()
+	}))
+	defer server.Close()
+	dir := t.TempDir()
+	in := NewInstaller([]plan.Artifact{{
+		Name: "tool", URL: "https://example.com/tool", SHA256: fmt.Sprintf("%x", sha256.Sum256(program)), Install: []plan.Install{{Path: filepath.Join(dir, "tool")}},
+	}}, plan.Sources{URL: server.URL, Offline: true}, dir, dir)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { in.Run(ctx) })
+	for deadline := time.Now().Add(time.Minute); in.Need().Error() != "waiting for the download of tool (2 MiB so far)"; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal(in.Need())
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (p Preload) bakeImages(ctx context.Context, from *sources, t plan.Template)
 	// The archives are kept too: a node that mounts a disk over containerd's data needs them.
 	for _, image := range t.Images {
 		a := imageArchive{path: filepath.Join(from.cache, image.SHA256), key: image.Name, version: image.SHA256}
-		if archives = append(archives, a); intact(a.path, image.SHA256) {
+		if archives = append(archives, a); Intact(a.path, image.SHA256) {
 			continue
 		}
 		p.say("copying %s", image.Name)

@@ -42,7 +42,7 @@ func (h Holder) Watched(ctx context.Context, digest string, read func(io.Reader)
 // Obtain makes one try to have a file that has no upstream in the cache, as a firstboot has none.
 func Obtain(ctx context.Context, digest string, from plan.Sources, cacheDir string, holders func() []Holder) error {
 	path := filepath.Join(cacheDir, digest)
-	if intact(path, digest) {
+	if Intact(path, digest) {
 		return nil
 	}
 	s := newSources(from, cacheDir)

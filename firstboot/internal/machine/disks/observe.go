@@ -45,7 +45,7 @@ func (m *Mounter) observe(ctx context.Context, want plan.Disk, disk blockdev.Dis
 	all, err := blockdev.List(m.root)
 	for _, other := range all {
 		// A disk that is not the node's business must not hold it up by being unreadable.
-		found, _ := m.probe(ctx, other)
+		found, unread := m.probe(ctx, other)
 		if other.Name == disk.Name {
 			continue
 		}
@@ -57,7 +57,9 @@ func (m *Mounter) observe(ctx context.Context, want plan.Disk, disk blockdev.Dis
 		taken := mounts.of(other) != "" || len(other.Holders) > 0 || other.ReadOnly || found.kind == "iso9660" ||
 			slices.ContainsFunc(m.machine.DataDisks(), func(d plan.Disk) bool { return found.label == labelOf(d.Mount) })
 		if family != "" && family != "xvd" && family == want.Family() && !taken {
-			s.twin = other.String()
+			if s.twin = other.String(); unread != nil {
+				s.twin += fmt.Sprintf(", which cannot be read (%v),", unread)
+			}
 		}
 	}
 	return s, err

@@ -39,7 +39,8 @@ func LinkOf(declared netip.Addr) (netlink.Link, error) {
 		have = strings.Join(actual, ", ")
 	}
 	return nil, steps.Wait("the declared address "+declared.String(), fmt.Errorf("the machine has %s", have),
-		"check the node's address, mac and interface in the cluster file, or its DHCP reservation")
+		"check the node's address, mac and interface in the cluster file, or its DHCP reservation; "+
+			"if the machine has moved, declare its new address and run `rekindle renumber`")
 }
 
 // WriteResolvConf gives pods the host's real resolvers. A loopback one would be the pod's own.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -30,9 +31,16 @@ func RestoreHostPorts(ctx context.Context) error {
 	var errs []error
 	// With no range, every sandbox that holds an address is a stray.
 	for _, sandbox := range strays(filepath.Join(leasesDir, networkName), nil) {
-		text, _ := os.ReadFile(filepath.Join(resultsDir, networkName+"-"+sandbox+"-"+podLink)) // it may be starting or ending
 		var a attachment
-		if json.Unmarshal(text, &a) == nil && len(a.CapabilityArgs.PortMappings) > 0 {
+		text, err := os.ReadFile(filepath.Join(resultsDir, networkName+"-"+sandbox+"-"+podLink))
+		if err == nil && len(text) > 0 {
+			err = json.Unmarshal(text, &a)
+		}
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // it is starting or ending
+		case err != nil:
+			errs = append(errs, fmt.Errorf("reading which ports the sandbox %.12s has: %w", sandbox, err))
+		case len(a.CapabilityArgs.PortMappings) > 0:
 			errs = append(errs, a.mapPorts(ctx))
 		}
 	}

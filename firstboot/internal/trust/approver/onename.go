@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // A clone chooses its own name, and vouches for it. So that one machine cannot collect Nodes, an address
@@ -65,11 +66,13 @@ func (a *approver) recentAt(address netip.Addr) string {
 	return ""
 }
 
-// dropStray deletes the Node of a clone that is not enrolled. Its kubelet's certificate is still valid.
+// dropStray deletes the Node of a clone or a removed name that is not enrolled. Its kubelet's certificate is
+// still valid, and a snapshot may bring it back.
 func (a *approver) dropStray(ctx context.Context, name string) error {
 	node := a.nodes.Get(name)
 	entries, _ := a.enrolled()
-	if node == nil || !slices.ContainsFunc(entries, func(e *store.Entry) bool { return e.Record.Pool != nil && plan.IsCloneOf(e.Record.Pool.Name, name) }) {
+	_, removed := a.Records.Tombstones.Of(pki.Identity{Name: name})
+	if node == nil || !removed && !slices.ContainsFunc(entries, func(e *store.Entry) bool { return e.Record.Pool != nil && plan.IsCloneOf(e.Record.Pool.Name, name) }) {
 		return nil
 	}
 	if _, enrolled, err := a.Records.Entry(ctx, name); err != nil || enrolled {
