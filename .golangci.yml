@@ -28,6 +28,11 @@ linters:
           files: ["!${base-path}/e2e/**"]
           deny:
             - {pkg: github.com/rekindle-k8s/rekindle/e2e, desc: nothing imports e2e}
+        judge:
+          list-mode: lax
+          files: ["${base-path}/e2e/judge/**"]
+          deny:
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: the judge shares no code with what it judges}
         generator:
           list-mode: lax
           files: ["${base-path}/generator/**", "!$test"]

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,6 +99,25 @@ nodes:
 		c.WriteFile("job.yaml", job("shop", "two")+namespace)
 		c.Refuses("apply --yes", "spec.template", "cannot change")
 		c.WriteFile("job.yaml", job("shop", "one")+namespace)
+	})
+
+	c.Check("a slow add-on stalls a rollout, and what stays behind is named", func(c *scenario.Cluster) {
+		c.WriteFile("slow.yaml", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: first}}\n")
+		c.Edit("manifests: [job.yaml, slow.yaml]")
+		applying := c.StartApply()
+		c.Says("status", "rollout 2 is stalled", "Widget first")
+		c.WriteFile("crd.yaml", `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, spec: {group: example.com,
+			scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
+		c.Kubectl("apply", "--filename", "crd.yaml")
+		c.Ends(applying, 0, "applying its manifests", "is done")
+
+		c.WriteFile("more.yaml", "{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {selector: {app: hook}, ports: [{port: 443}]}}\n")
+		c.Edit(`{manifests: [job.yaml, more.yaml], nodes: [{name: w-1, units: [{name: broken.service, content: "[Service]\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n"}]}]}`)
+		c.Apply(1, "Widget default/first stays in the cluster, although no manifest declares it", "Service default/hook stays in the cluster, although only the stopped rollout")
+		c.Edit("{manifests: [job.yaml], nodes: [{name: w-1, units: null}]}")
+		if said := c.Apply(0, "Service default/hook stays", "Widget default/first stays").String(); strings.Count(said, "stays in the cluster") != 2 {
+			c.T.Errorf("more is named than those two:\n%s", said)
+		}
 	})
 
 	c.Check("an edit that was not applied, and a cordon, are named", func(c *scenario.Cluster) {

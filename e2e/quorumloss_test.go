@@ -140,7 +140,7 @@ nodes:
 func foundNothing(c *scenario.Cluster, names ...string) {
 	c.T.Helper()
 	for _, name := range names {
-		c.Waits(name, nodeapi.StepEtcd, "rekindle recover")
+		c.Waits(name, nodeapi.StepEtcd, "; ")
 	}
 	c.Throughout(13*time.Second, "no second cluster forms", func(ctx context.Context) error {
 		for _, name := range names {

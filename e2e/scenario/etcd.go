@@ -27,6 +27,11 @@ func (c *Cluster) EtcdURL(name string) string {
 // Its certificate is issued from the secrets file.
 func (c *Cluster) Etcd(names ...string) *clientv3.Client {
 	c.T.Helper()
+	return c.EtcdWith(c.etcdTLS(), names...)
+}
+
+func (c *Cluster) etcdTLS() *tls.Config {
+	c.T.Helper()
 	ca, err := c.Secrets().EtcdCA.Signer()
 	c.Must(err)
 	pair, err := ca.Issue(pki.Subject{CommonName: "scenario", Client: true}, time.Now(), 24*time.Hour)
@@ -35,7 +40,7 @@ func (c *Cluster) Etcd(names ...string) *clientv3.Client {
 	c.Must(err)
 	roots := x509.NewCertPool()
 	roots.AddCert(ca.Certificate())
-	return c.EtcdWith(&tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots}, names...)
+	return &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots}
 }
 
 // EtcdWith is Etcd with other credentials.
