@@ -41,13 +41,18 @@ type cause struct {
 func (o *Operator) Settle(lazy bool) {
 	c := o.c
 	c.T.Helper()
-	since, agreed := map[string]time.Time{}, false
+	since, agreed, rescued := map[string]time.Time{}, false, false
 	for began, acted := time.Now(), time.Now(); ; time.Sleep(time.Second) {
 		c.Must(o.judge.Always(c.T.Context()))
 		r := c.Try("doctor", "--json")
 		var d diagnosis
 		if err := json.Unmarshal([]byte(r.Stdout), &d); err != nil || time.Since(began) > 3*scenario.Patience || time.Since(acted) > stuck {
-			c.T.Fatalf("Rekindle's advice has not led back to health:\n%s\n%s", c.Try("doctor"), c.Try("status"))
+			c.T.Errorf("Rekindle's advice has not led back to health:\n%s\n%s", c.Try("doctor"), c.Try("status"))
+			if rescued || !o.rescue(d) {
+				c.T.FailNow()
+			}
+			began, acted, rescued = time.Now(), time.Now(), true
+			continue
 		}
 		// The lab's disk may well be slow.
 		d.Causes = slices.DeleteFunc(d.Causes, func(c cause) bool { return c.Warning && strings.HasSuffix(c.Kind, "disk") })
@@ -77,6 +82,17 @@ func (o *Operator) Settle(lazy bool) {
 		}
 		acted = time.Now()
 	}
+}
+
+// rescue reimages a node that has a fault, so that a long run which has failed can find more.
+func (o *Operator) rescue(d diagnosis) bool {
+	for _, c := range d.Causes {
+		if len(c.Nodes) > 0 && slices.Contains(o.c.Names(), c.Nodes[0]) {
+			o.reimage(c.Nodes[0])
+			return true
+		}
+	}
+	return false
 }
 
 // clearRack powers off the machines that are no longer needed.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,10 +23,12 @@ type Waiting struct{ nodeapi.Wait }
 
 func (w *Waiting) Error() string { return w.String() }
 
-// Wait returns a Waiting. The cause may be nil and the remedy empty.
+// Wait returns a Waiting. The cause may be nil and the remedy empty. A cause that has a remedy of its own knows better.
 func Wait(what string, cause error, remedy string) error {
 	w := &Waiting{nodeapi.Wait{For: what, Remedy: remedy}}
-	if cause != nil {
+	if inner, ok := errors.AsType[*Waiting](cause); ok && inner.Remedy != "" {
+		w.Wait.Error, w.Remedy = strings.Replace(cause.Error(), "; "+inner.Remedy, "", 1), inner.Remedy
+	} else if cause != nil {
 		w.Wait.Error = cause.Error()
 	}
 	return w

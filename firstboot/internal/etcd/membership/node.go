@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -163,7 +164,10 @@ func (n *Node) Step(ctx context.Context) (Outcome, error) {
 		}
 	}
 	err = n.act(ctx, disk, action)
+	held, isHeld := errors.AsType[*steps.Waiting](err)
 	switch verb := action.Verb; {
+	case isHeld:
+		out.Wait = held.Wait
 	case err != nil:
 		out.Wait = nodeapi.Wait{For: "the node to " + string(verb), Error: err.Error(), Remedy: "it keeps trying"}
 		if verb == AddLearner && action.Why.Remedy != "" {
