@@ -32,6 +32,9 @@ const (
 	StepManifests    StepName = "manifests"
 )
 
+// ForNewConfig is what a node waits for until it is reimaged.
+const ForNewConfig = "a config that fits the cluster"
+
 // Wait explains why something is not done.
 type Wait struct {
 	// For completes "waiting for".

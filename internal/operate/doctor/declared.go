@@ -74,6 +74,11 @@ func (e Evidence) hasLeft(name string) bool {
 	return slices.ContainsFunc(e.Left, func(n fleet.Node) bool { return n.Name == name })
 }
 
+// isUnknown reports whether neither the cluster file nor Kubernetes has a node.
+func (e Evidence) isUnknown(name string) bool {
+	return byName(e.Nodes)[name] == nil && !slices.ContainsFunc(e.Kubernetes.Nodes, func(n corev1.Node) bool { return n.Name == name })
+}
+
 func nodeObjects(e Evidence) []finding {
 	named := byName(e.Nodes)
 	moving := e.Status.Rollout != nil && e.Status.Rollout.State == nodeapi.RolloutMoving

@@ -171,6 +171,10 @@ func TestDiagnose(t *testing.T) {
 		{"nothing is wrong", func(*world) {}, nil, "no faults, no warnings"},
 		{"a worker's pods are cut off from another's, and so from DNS", func(w *world) { w.failTraffic("w-1", dnsPod, dnsService) },
 			[]string{"traffic w-1"}, "the DNS pod 10.244.1.2 on w-2"},
+		{"a DNS pod outlasts its Node", func(w *world) {
+			w.failTraffic("w-1", dnsPod)
+			w.Kubernetes.DNS.Endpoints[0].Node = "removed"
+		}, []string{"traffic w-1"}, "whose Node is gone"},
 		{"a machine that is off explains a DNS pod that does not answer", func(w *world) {
 			w.failTraffic("w-1", dnsPod, dnsService)
 			w.powerOff("w-2")

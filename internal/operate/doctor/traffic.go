@@ -57,10 +57,12 @@ func podPaths(e Evidence) []finding {
 		case pod >= 0 && e.hasLeft(k.DNS.Endpoints[pod].Node):
 			left := k.DNS.Endpoints[pod].Node
 			broken("its pods still ask a DNS pod on "+left+", which has left the cluster file and does not answer", "run `rekindle remove "+left+"`")
+		case pod >= 0 && e.isUnknown(k.DNS.Endpoints[pod].Node):
+			broken("its pods still ask a DNS pod on "+k.DNS.Endpoints[pod].Node+", whose Node is gone", "Kubernetes drops that pod within a minute")
 		case pod >= 0:
 			to := k.DNS.Endpoints[pod]
 			broken(fmt.Sprintf("its pods cannot use the DNS pod %s on %s (%s)", to.Address, to.Node, report.Failed[to.Address]),
-				"let forwarded packets with pods' addresses, and the VXLAN port, through the firewalls on and between the machines")
+				"if this lasts, let forwarded packets with pods' addresses, and the VXLAN port, through the firewalls on and between the machines")
 		case report.Failed[k.API.Address] != "":
 			broken(fmt.Sprintf("its pods cannot reach the Service kubernetes (%s)", report.Failed[k.API.Address]), proxy)
 		case report.Failed[k.DNS.Address] != "":

@@ -146,3 +146,14 @@ func TestRecoverEmpty(t *testing.T) {
 	_, err = b.RecoverEmpty(b.ctx)
 	b.expect(err, "no etcd node can start")
 }
+
+func TestRecoverDoesNotWaitForANodeThatNeedsANewConfig(t *testing.T) {
+	b := lostQuorum(t)
+	b.Machine("cp-4").Stubborn = true
+	b.Machine("cp-4").WaitAt(nodeapi.StepEtcd, nodeapi.Wait{For: nodeapi.ForNewConfig})
+	b.interruptAt = "cp-4: blank"
+	result, err := b.RecoverFrom(b.ctx, b.node("cp-2"))
+	if b.expect(err, ""); fleet.Names(result.Voters) != "cp-1, cp-2 and cp-3" || fleet.Names(result.Missing) != "cp-5 and cp-4" {
+		t.Errorf("the voters are %v, and missing are %v", result.Voters, result.Missing)
+	}
+}

@@ -42,8 +42,10 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 		if fleet.Ended(ctx) {
 			return Recovered{}, fmt.Errorf("%w: %s; the nodes carry on by themselves, and `rekindle wait` follows them", context.Cause(ctx), strings.Join(pending, ", and "))
 		}
+		// A blank node learns only from the new cluster that its config is of no use.
+		outdated := func(a fleet.Answer) bool { return !holdsData(a) && a.Wait().For == nodeapi.ForNewConfig }
 		pending = nil
-		for _, a := range round {
+		for _, a := range round.Where(func(a fleet.Answer) bool { return !outdated(a) }) {
 			stage, wait := stageOf(a, epoch)
 			if wait != "" {
 				pending = append(pending, wait)
@@ -58,7 +60,7 @@ func (o *Operator) settle(ctx context.Context, epoch plan.Epoch, answers fleet.A
 		}
 		if len(pending) == 0 {
 			missing := etcdNodes(answers).Where(func(a fleet.Answer) bool { return !canJoin(a) && !a.Node.Undeclared && !a.Node.Removed })
-			return Recovered{Epoch: epoch, Voters: expected, Missing: missing.Nodes()}, nil
+			return Recovered{Epoch: epoch, Voters: round.Where(fleet.Answer.Votes).Nodes(), Missing: append(missing, round.Where(outdated)...).Nodes()}, nil
 		}
 		fleet.Pause(ctx, retryPause)
 	}

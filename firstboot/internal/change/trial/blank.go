@@ -150,7 +150,7 @@ func (n *Node) needsConfig(cause error, answer nodeapi.Committed) error {
 	if answer.Seen > 0 {
 		config += fmt.Sprintf(", which holds plan %d or a later one", answer.Seen)
 	}
-	return steps.Wait("a config that fits the cluster", cause, "reimage it from "+config)
+	return steps.Wait(nodeapi.ForNewConfig, cause, "reimage it from "+config)
 }
 
 func (n *Node) adopt(ctx context.Context, chosen *plan.Opened, why string) error {
