@@ -75,11 +75,24 @@ func requests(e Evidence) []finding {
 			if f, stuck := judgeRequest(n, csr, e.Kubernetes.Now); stuck {
 				// A node that works has a certificate still; or the CSR is not the machine's own.
 				f.symptom, f.Warning = true, n.Done(nodeapi.StepReady) && n.KubeletError == nil
-				found = append(found, f)
+				// A kubelet that has stopped asking needs no other, as when a restore has shown it an earlier address for a moment.
+				abandoned := signer == certificatesv1.KubeletServingSignerName && denied(csr) && e.Kubernetes.Now.Sub(csr.CreationTimestamp.Time) > kubeletAsksWithin
+				if !f.Warning || !abandoned {
+					found = append(found, f)
+				}
 			}
 		}
 	}
 	return found
+}
+
+// kubeletAsksWithin is well over the 32 seconds after which a kubelet that was denied asks again.
+const kubeletAsksWithin = time.Minute
+
+func denied(csr certificatesv1.CertificateSigningRequest) bool {
+	return slices.ContainsFunc(csr.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool {
+		return c.Type == certificatesv1.CertificateDenied
+	})
 }
 
 // requester returns the node's name from system:node:NAME or rekindle:node:NAME:GENERATION.

@@ -307,6 +307,13 @@ func TestDiagnose(t *testing.T) {
 			w.named["cp-1"].Exam.Etcd = nodeapi.EtcdSpace{Size: 90 << 20, InUse: 85 << 20, Quota: 100 << 20}
 			w.named["cp-2"].Exam.Sync = 40 * time.Millisecond
 		}, []string{"?etcd-quota cp-1", "?slow-disk cp-2"}, "40.0 ms"},
+		{"a denied serving CSR counts while the kubelet goes on asking", func(w *world) {
+			w.csr("system:node:w-1", 2*time.Minute, certificatesv1.CertificateDenied, false)
+			w.csr("system:node:w-2", time.Second, certificatesv1.CertificateDenied, false)
+			for i := range w.Kubernetes.CSRs {
+				w.Kubernetes.CSRs[i].Spec.SignerName = certificatesv1.KubeletServingSignerName
+			}
+		}, []string{"?csr w-2"}, "was denied"},
 		{"only a node's newest CSR counts, once it is late", func(w *world) {
 			w.csr("rekindle:node:cp-1:1", time.Minute, certificatesv1.CertificateDenied, false)
 			w.csr("rekindle:node:cp-1:1", time.Second, certificatesv1.CertificateApproved, true)
