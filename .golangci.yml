@@ -49,6 +49,7 @@ linters:
           files: ["${base-path}/firstboot/**", "!$test"]
           allow:
             - github.com/rekindle-k8s/rekindle/firstboot
+            - github.com/rekindle-k8s/rekindle/internal/bucket
             - github.com/rekindle-k8s/rekindle/internal/drain
             - github.com/rekindle-k8s/rekindle/internal/durable
             - github.com/rekindle-k8s/rekindle/internal/nodeapi
@@ -57,7 +58,7 @@ linters:
             - github.com/rekindle-k8s/rekindle/internal/quorum
             - github.com/rekindle-k8s/rekindle/pki
           deny:
-            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, and internal's drain, durable, nodeapi, objects, plan and quorum"}
+            - {pkg: github.com/rekindle-k8s/rekindle, desc: "firstboot may import only pki, and internal's bucket, drain, durable, nodeapi, objects, plan and quorum"}
         pki:
           list-mode: lax
           files: ["${base-path}/pki/**", "!$test"]

@@ -25,7 +25,17 @@ kubernetes:
 
 etcd:
   args: {quota-backend-bytes: 8589934592}
-  snapshots: {every: 6h, keep: 8, dir: /var/lib/rekindle/snapshots}
+  snapshots:
+    every: 6h
+    keep: 8
+    dir: /var/lib/rekindle/snapshots
+    s3:                               # one node uploads each, encrypted
+      endpoint: https://s3.example.com
+      bucket: backups
+      prefix: etcd
+      region: eu-central-1
+      accessKey: "env:S3_ACCESS_KEY"
+      secretKey: "env:S3_SECRET_KEY"
 
 api:
   vip: 192.0.2.10                     # held by one control-plane node at a time

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -54,7 +55,7 @@ type Output struct {
 // Generate makes every node's config. It reads the registries' passwords from where the cluster
 // file says they are. An error that has a place in the cluster file is of type Findings.
 func Generate(c *Cluster, in Inputs) (*Output, error) {
-	if in.Secrets == nil || in.Firstboot == nil {
+	if in.Secrets == nil || in.Secrets.IsPublic() || in.Firstboot == nil {
 		return nil, errors.New("generating needs the secrets and firstboot")
 	}
 	if err := cmp.Or(in.Lock.Check(c, in.Secrets), in.Lock.checkKeys(in.Secrets)); err != nil {
@@ -85,11 +86,15 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 		firstboot[n.Arch] = digest(binary)
 		out.Files[artifactPath(firstboot[n.Arch])] = binary
 	}
-	p, err := newPlanner(cluster, in.Secrets, in.Lock, firstboot)
+	p, err := newPlanner(cluster, in.Secrets, in.Lock, firstboot, nil)
 	if err != nil {
 		return nil, err
 	}
-	configs, err := (&run{in: in, root: root, planner: p}).all(cluster.Machines())
+	revoked, err := revocations(root, in.Lock)
+	if err != nil {
+		return nil, err
+	}
+	configs, err := (&run{in: in, root: root, planner: p, revoked: revoked}).all(cluster.Machines())
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +123,24 @@ type run struct {
 	in      Inputs
 	root    *pki.Root
 	planner *planner.Planner
+	revoked []plan.File
+}
+
+// revocations are in the control planes' configs for a cluster that is founded anew, and has nobody to hear them from.
+func revocations(root *pki.Root, lock Lock) ([]plan.File, error) {
+	var all []plan.Signed[plan.Tombstone]
+	for _, tombstone := range lock.Revocations() {
+		signed, err := plan.Sign(root, tombstone)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, signed)
+	}
+	if all == nil {
+		return nil, nil
+	}
+	data, err := json.Marshal(all)
+	return []plan.File{{Path: plan.RevokedPath, Mode: 0o600, Content: data}}, err
 }
 
 // config is one node's part of the output.
@@ -180,6 +203,9 @@ func (r *run) one(n *spec.Node) (config, error) {
 		return config{}, err
 	}
 	input := encode.Input{Plan: planned.Plan, Secrets: planned.Secrets, Envelope: c.sealed}
+	if planned.Plan.Node.Has(pki.ControlPlane) {
+		input.Secrets = slices.Concat(input.Secrets, r.revoked)
+	}
 	if c.files, err = encode.Config(input); err != nil {
 		return config{}, err
 	}

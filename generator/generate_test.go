@@ -17,6 +17,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -103,7 +105,9 @@ func changedNodes(t *testing.T, before, after *generator.Output) string {
 }
 
 func TestExamplesGenerateTheSameBytesEveryTime(t *testing.T) {
-	t.Setenv("REGISTRY_PASSWORD", "hunter2")
+	for _, name := range []string{"REGISTRY_PASSWORD", "S3_ACCESS_KEY", "S3_SECRET_KEY"} {
+		t.Setenv(name, "hunter2")
+	}
 	for _, name := range []string{"minimal.yaml", "single-node.yaml", "full.yaml"} {
 		t.Run(name, func(t *testing.T) {
 			first := generate(t, example(t, name), generator.Lock{})
@@ -124,13 +128,32 @@ func TestExamplesGenerateTheSameBytesEveryTime(t *testing.T) {
 func TestPlanHashesAreThoseOfGenerate(t *testing.T) {
 	text := withWorkers(t, 2)
 	out := generate(t, text, generator.Lock{})
-	hashes, err := generator.PlanHashes(parse(t, text), inputs(t, out.Lock).Secrets, out.Lock)
+	hashes, err := generator.PlanHashes(parse(t, text), inputs(t, out.Lock).Secrets, out.Lock, nil)
 	if err != nil || len(hashes) != len(out.Lock.Nodes) {
 		t.Fatalf("got %v, %v", hashes, err)
 	}
 	for name, n := range out.Lock.Nodes {
 		if hashes[name] != n.Plan {
 			t.Errorf("%s: got %s, want %s", name, hashes[name], n.Plan)
+		}
+	}
+}
+
+func TestPlanHashesNeedNoKeys(t *testing.T) {
+	t.Setenv("KEY", "hunter2")
+	text := example(t, "minimal.yaml") + "etcd: {snapshots: {s3: {endpoint: 'https://s3.test', bucket: backups, accessKey: env:KEY, secretKey: env:KEY}}}\n"
+	out := generate(t, text, generator.Lock{})
+	secrets, signatures := inputs(t, out.Lock).Secrets, map[string]string{}
+	for name, sealed := range out.Plans {
+		p := must.Get(plan.Open(must.Get(secrets.Trust()), sealed)).Plan
+		if signatures[name] = p.SignedRecord.Signature; bytes.Contains(sealed, []byte("hunter2")) != p.Node.Has(pki.Etcd) {
+			t.Errorf("whether %s has the bucket's keys does not go by its roles", name)
+		}
+	}
+	hashes := must.Get(generator.PlanHashes(parse(t, text), must.Get(secrets.Public()), out.Lock, signatures))
+	for name, locked := range out.Lock.Nodes {
+		if hashes[name] != locked.Plan {
+			t.Errorf("%s has another hash", name)
 		}
 	}
 }
@@ -345,7 +368,7 @@ func BenchmarkGenerate(b *testing.B) {
 // FuzzGenerate holds validation to its promise: a file that passes it generates.
 func FuzzGenerate(f *testing.F) {
 	f.Add(example(f, "single-node.yaml"))
-	f.Add(edit(f, example(f, "full.yaml"), "env:REGISTRY_PASSWORD", "file:files/issue"))
+	f.Add(edit(f, example(f, "full.yaml"), "env:REGISTRY_PASSWORD", "file:files/issue", "env:S3_ACCESS_KEY", "file:files/issue", "env:S3_SECRET_KEY", "file:files/issue"))
 	f.Fuzz(func(t *testing.T, text string) {
 		cluster, findings := generator.Parse("../examples/cluster.yaml", []byte(text))
 		if (cluster == nil) != findings.HasErrors() {

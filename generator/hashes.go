@@ -10,8 +10,9 @@ import (
 )
 
 // PlanHashes returns, for each node and pool, the hash of the plan that Generate would make with the
-// firstboot that the lock names. It makes no config, and so is much quicker.
-func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string, error) {
+// firstboot that the lock names. It makes no config, and so is much quicker. With only the public half of
+// the secrets it needs the signature of each owner's present record: where that record changes, so does the hash.
+func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock, signatures map[string]string) (map[string]string, error) {
 	cluster, found := c.file.WithPasswords()
 	if found.HasErrors() {
 		return nil, export(found)
@@ -20,7 +21,7 @@ func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string,
 	for _, n := range cluster.Machines() {
 		firstboot[n.Arch] = cmp.Or(lock.Firstboot[string(n.Arch)], "one that no node runs")
 	}
-	p, err := newPlanner(cluster, secrets, lock, firstboot)
+	p, err := newPlanner(cluster, secrets, lock, firstboot, signatures)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +38,10 @@ func PlanHashes(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string,
 	return hashes, nil
 }
 
-func newPlanner(cluster *spec.Cluster, secrets *pki.Secrets, lock Lock, firstboot map[spec.Arch]string) (*planner.Planner, error) {
-	p, err := planner.New(cluster, planner.Inputs{Secrets: secrets, Firstboot: firstboot, Digests: lock.Artifacts, Archives: lock.archives(), Issuers: lock.Issuers})
+func newPlanner(cluster *spec.Cluster, secrets *pki.Secrets, lock Lock, firstboot map[spec.Arch]string, signatures map[string]string) (*planner.Planner, error) {
+	p, err := planner.New(cluster, planner.Inputs{
+		Secrets: secrets, Firstboot: firstboot, Digests: lock.Artifacts, Archives: lock.archives(), Issuers: lock.Issuers, Signatures: signatures,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("planning the cluster: %w", err)
 	}

@@ -10,13 +10,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/textfile"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// lockFormat 2 has added Keys and Issuers, which a lock of format 1 gets from its next Generate.
+// lockFormat 2 has added Credentials, and Keys and Issuers, which a lock of format 1 gets from its next Generate.
 const lockFormat = 2
 
 // Lock is what one run of Generate must tell the next. It holds no secret and belongs in git. The
@@ -45,6 +47,22 @@ type Lock struct {
 	Etcd map[string]netip.Addr `json:"etcd"`
 	// Nodes holds every name that the cluster ever had.
 	Nodes map[string]LockedNode `json:"nodes"`
+	// Credentials holds the last that was issued under each name.
+	Credentials map[string]LockedCredential `json:"credentials,omitempty"`
+}
+
+// LockedCredential is the history of one name. Issued and Revoked are in seconds since 1970.
+type LockedCredential struct {
+	Role    pki.Access `json:"role,omitempty"`
+	Issued  int        `json:"issued,omitempty"`
+	Expires time.Time  `json:"expires,omitzero"`
+	// Revoked ends all that were issued up to then.
+	Revoked int `json:"revoked,omitempty"`
+}
+
+// Works reports whether one of the name's credentials still does.
+func (c LockedCredential) Works(now time.Time) bool {
+	return c.Issued > c.Revoked && now.Before(c.Expires)
 }
 
 // LockedImage is what a name stood for when it was fetched.
@@ -142,10 +160,10 @@ func (l Lock) wellFormed() error {
 
 // Check returns an error unless the lock, a cluster file and secrets belong to one cluster.
 func (l Lock) Check(c *Cluster, secrets *pki.Secrets) error {
-	root, err := secrets.Root()
+	root, err := secrets.Trust()
 	switch {
 	case err != nil:
-		return fmt.Errorf("opening the root key: %w", err)
+		return err
 	case l.CA != "" && l.CA != root.Fingerprint():
 		return fmt.Errorf("the secrets file is another cluster's: its CA is %s, and the lock file names %s; restore this cluster's secrets file, or run `rekindle lock --afresh` to start a new cluster", root.Fingerprint(), l.CA)
 	case l.Cluster != "" && l.Cluster != c.Name():
@@ -188,9 +206,15 @@ func (l Lock) Marshal() ([]byte, error) {
 }
 
 // WithRemoved returns the lock after a node's identity of that generation was removed from the
-// running cluster. If the name is still declared, the next Generate gives it a new identity.
+// running cluster. If the name is still declared, the next Generate gives it a new identity. The name may
+// be that in the tombstone of a credential.
 func (l Lock) WithRemoved(name string, generation int) Lock {
 	l = l.Clone()
+	if holder, isCredential := pki.RevokedName(name); isCredential {
+		c := l.Credentials[holder]
+		c.Revoked = max(c.Revoked, generation)
+		return l.WithCredential(holder, c)
+	}
 	if n := l.Nodes[name]; generation >= max(n.Generation, 1) {
 		l.Nodes[name] = LockedNode{Serial: n.Serial, Generation: generation, Removed: true, Pool: n.Pool}
 		delete(l.Etcd, name)
@@ -198,10 +222,29 @@ func (l Lock) WithRemoved(name string, generation int) Lock {
 	return l
 }
 
+// Revocations returns the tombstones of credentials, sorted by name.
+func (l Lock) Revocations() (tombstones []plan.Tombstone) {
+	for _, name := range slices.Sorted(maps.Keys(l.Credentials)) {
+		if id := (pki.Holder{Name: name, Issued: l.Credentials[name].Revoked}).Identity(); id.Generation > 0 {
+			tombstones = append(tombstones, plan.Tombstone{Name: id.Name, Generation: id.Generation})
+		}
+	}
+	return tombstones
+}
+
+// WithCredential returns the lock with another history for a name.
+func (l Lock) WithCredential(name string, c LockedCredential) Lock {
+	l = l.Clone()
+	l.Credentials = cloned(l.Credentials)
+	l.Credentials[name] = c
+	return l
+}
+
 // Clone returns a copy that shares nothing. Only the maps that the file may leave out can be nil in it.
 func (l Lock) Clone() Lock {
 	l.Firstboot, l.Artifacts, l.Etcd, l.Nodes = cloned(l.Firstboot), cloned(l.Artifacts), cloned(l.Etcd), cloned(l.Nodes)
 	l.Keys, l.Issuers, l.Images = maps.Clone(l.Keys), slices.Clone(l.Issuers), maps.Clone(l.Images)
+	l.Credentials = maps.Clone(l.Credentials)
 	for name, image := range l.Images {
 		l.Images[name] = LockedImage{Digest: image.Digest, Archives: cloned(image.Archives)}
 	}

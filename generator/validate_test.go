@@ -52,7 +52,9 @@ func TestAMarkAnywhereGivesOneErrorThatAsksForTheValue(t *testing.T) {
 }
 
 func TestEmptyTextAnywhereIsRefusedOrGenerates(t *testing.T) {
-	t.Setenv("REGISTRY_PASSWORD", "hunter2")
+	for _, name := range []string{"REGISTRY_PASSWORD", "S3_ACCESS_KEY", "S3_SECRET_KEY"} {
+		t.Setenv(name, "hunter2")
+	}
 	forEachValue(t, `""`, func(where, text string) {
 		cluster, _ := generator.Parse("../examples/cluster.yaml", []byte(text))
 		if cluster == nil {

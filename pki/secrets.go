@@ -62,6 +62,8 @@ type Secrets struct {
 	IdentitySeed []byte `json:"identitySeed"`
 	// Recipients are the age keys to which Marshal has encrypted the file. age itself does not tell.
 	Recipients []string `json:"recipients,omitempty"`
+	// PublicBackupKey is set only in what Public returns, which cannot derive it.
+	PublicBackupKey string `json:"publicBackupKey,omitempty"`
 }
 
 // String keeps the keys out of logs and messages.
@@ -129,12 +131,36 @@ func (s *Secrets) Root() (*Root, error) {
 	if !ok {
 		return nil, errors.New("rootCA: the key is not Ed25519")
 	}
+	trust, err := s.Trust()
+	return &Root{Trust: trust, cert: ca.cert, key: key, seed: s.IdentitySeed}, err
+}
+
+// Trust returns the public half of the root.
+func (s *Secrets) Trust() (*Trust, error) {
 	trust, err := ParseTrust([]byte(s.RootCA.Bundle()))
 	if err != nil {
 		return nil, fmt.Errorf("rootCA: %w", err)
 	}
-	return &Root{Trust: trust, cert: ca.cert, key: key, seed: s.IdentitySeed}, nil
+	return trust, nil
 }
+
+// Public returns a copy without any private key.
+func (s *Secrets) Public() (*Secrets, error) {
+	certificates := func(c Chain) (public Chain) {
+		for _, pair := range c {
+			public = append(public, KeyPair{Cert: pair.Cert})
+		}
+		return public
+	}
+	backups, err := s.BackupRecipient()
+	return &Secrets{
+		Format: s.Format, Cluster: s.Cluster, Created: s.Created, PublicBackupKey: backups, RootCA: certificates(s.RootCA),
+		KubernetesCA: certificates(s.KubernetesCA), FrontProxyCA: certificates(s.FrontProxyCA), EtcdCA: certificates(s.EtcdCA),
+	}, err
+}
+
+// IsPublic reports whether this is what Public returns.
+func (s *Secrets) IsPublic() bool { return len(s.IdentitySeed) == 0 }
 
 func (s *Secrets) check() error {
 	if _, err := s.Root(); err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
@@ -27,10 +26,11 @@ func (s *Secrets) Marshal(recipients []string) ([]byte, error) {
 	if len(recipients) == 0 {
 		return plain, nil
 	}
-	to, err := age.ParseRecipients(strings.NewReader(strings.Join(recipients, "\n")))
-	if err != nil {
-		// The library's text is left out: it could quote a private key pasted by mistake.
-		return nil, errors.New("a recipient is not an age public key (age1...)")
+	to := make([]age.Recipient, len(recipients))
+	for i, text := range recipients {
+		if to[i], err = ParseRecipient(text); err != nil {
+			return nil, err
+		}
 	}
 	var out bytes.Buffer
 	armored := armor.NewWriter(&out)
@@ -55,7 +55,7 @@ func trimText(file []byte) []byte {
 	return bytes.TrimLeft(file, "\ufeff \t\r\n")
 }
 
-// ParseSecrets reads a secrets file. ageKey is the text of an age identity file, or empty.
+// ParseSecrets reads a secrets file. ageKey is the text of an age identity file or a private SSH key, or empty.
 // No error quotes the file.
 func ParseSecrets(file []byte, ageKey string) (*Secrets, error) {
 	if IsEncrypted(file) {
@@ -88,9 +88,9 @@ func decrypt(file []byte, ageKey string) ([]byte, error) {
 	if ageKey == "" {
 		return nil, ErrEncrypted
 	}
-	identities, err := age.ParseIdentities(strings.NewReader(ageKey))
+	identities, err := parseIdentities(ageKey)
 	if err != nil {
-		return nil, errors.New("the age key is not an identity (AGE-SECRET-KEY-1...)")
+		return nil, err
 	}
 	var in io.Reader = bytes.NewReader(file)
 	if bytes.HasPrefix(file, []byte(armor.Header)) {

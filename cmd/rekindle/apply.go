@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 type applyFlags struct {
@@ -75,7 +76,11 @@ healthy goes back to its last good plan and stops the rollout; the exit status i
 }
 
 func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
-	w, err := workspace.Open(g.file)
+	needs := pki.FullAccess
+	if a.dryRun && (g.credential != "" || !workspace.HasSecrets(g.file)) {
+		needs = pki.ReaderAccess
+	}
+	w, err := g.open(needs)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +98,11 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 		Artifacts: filepath.Join(a.output, "artifacts"), By: fleet.WhoAmI(), Force: a.force, Progress: cmd.ErrOrStderr(), Timeout: a.timeout,
 		DeleteLocalData: a.deleteLocalData,
 	}
-	r, err := operator.Preview(cmd.Context())
+	preview := operator.Preview
+	if w.Credential != nil {
+		preview = operator.PreviewWithoutSecrets
+	}
+	r, err := preview(cmd.Context())
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/operate/doctor"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
-	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // diagnosisTime bounds the diagnosis that follows a wait, whose user has set a deadline.
@@ -28,7 +28,7 @@ The exit status is 1 if there is a fault. Warnings alone leave it 0.`,
 		Example: "  rekindle doctor\n  rekindle doctor --bundle report.tar.gz",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			w, err := workspace.Open(g.file)
+			w, err := g.open(pki.ReaderAccess)
 			if err != nil {
 				return err
 			}

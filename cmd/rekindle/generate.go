@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newGenerateCommand(g *globals) *cobra.Command {
@@ -31,9 +32,9 @@ wrong with the input, nothing is changed.`,
 				dir = filepath.Join(filepath.Dir(g.file), workspace.OutputName)
 			}
 			if check {
-				return checkGenerated(cmd, g.file, dir, butane)
+				return checkGenerated(cmd, g, dir, butane)
 			}
-			r, err := generate(g.file, dir, butane)
+			r, err := generate(g, dir, butane)
 			if findings, ok := errors.AsType[generator.Findings](err); ok && asJSON {
 				return reportJSON(cmd, report{Findings: findings})
 			}
@@ -56,8 +57,8 @@ wrong with the input, nothing is changed.`,
 	return cmd
 }
 
-func generate(file, dir string, butane bool) (report, error) {
-	w, err := workspace.Open(file)
+func generate(g *globals, dir string, butane bool) (report, error) {
+	w, err := g.open(pki.FullAccess)
 	if err != nil {
 		return report{}, err
 	}
@@ -75,8 +76,8 @@ func generate(file, dir string, butane bool) (report, error) {
 	return r, nil
 }
 
-func checkGenerated(cmd *cobra.Command, file, dir string, butane bool) error {
-	w, err := workspace.Open(file)
+func checkGenerated(cmd *cobra.Command, g *globals, dir string, butane bool) error {
+	w, err := g.open(pki.FullAccess)
 	if err != nil {
 		return err
 	}

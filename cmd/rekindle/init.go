@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newInitCommand(g *globals) *cobra.Command {
@@ -45,7 +46,7 @@ recipients that the cluster file names now.`,
 }
 
 func encryptSecrets(cmd *cobra.Command, g *globals) error {
-	w, err := workspace.Open(g.file)
+	w, err := g.open(pki.FullAccess)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -22,22 +24,25 @@ func newKubeconfigCommand(g *globals) *cobra.Command {
 	var node string
 	cmd := &cobra.Command{
 		Use:   "kubeconfig",
-		Short: "Print an administrator's kubeconfig that expires, offline",
-		Long: `Print a kubeconfig with a new key and the rights of cluster-admin.
+		Short: "Print a kubeconfig that expires, offline",
+		Long: `Print a kubeconfig with a new key and the rights of cluster-admin, or those that are bound to --group.
 
 Kubernetes cannot revoke a certificate, so keep --ttl short and make another when it runs out.
 If the output is a file, that gets mode 0600.`,
 		Example: "  rekindle kubeconfig --user alice --ttl 8h > kubeconfig",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("group") && request.Group == "" {
+				return usageError{errors.New("--group is empty; leave it out for an administrator")}
+			}
 			if err := request.Check(); err != nil {
 				return usageError{err}
 			}
-			w, err := workspace.Open(g.file)
+			w, err := g.open(pki.FullAccess)
 			if err != nil {
 				return err
 			}
-			request.Cluster, request.Server, request.Group = w.Cluster.Name(), w.Cluster.Endpoint(), w.Cluster.AdminGroup()
+			request.Cluster, request.Server, request.Group = w.Cluster.Name(), w.Cluster.Endpoint(), cmp.Or(request.Group, w.Cluster.AdminGroup())
 			if node != "" {
 				if request.Server, err = apiServerOn(w.Cluster.Nodes(), node); err != nil {
 					return err
@@ -55,6 +60,7 @@ If the output is a file, that gets mode 0600.`,
 		},
 	}
 	cmd.Flags().StringVar(&request.User, "user", "admin", "the name that the audit log shows")
+	cmd.Flags().StringVar(&request.Group, "group", "", "give the rights of this group, such as "+pki.ViewerGroup+", and not an administrator's")
 	cmd.Flags().DurationVar(&request.TTL, "ttl", 24*time.Hour, "how long it works; a year at most")
 	cmd.Flags().StringVar(&node, "node", "", "name this control-plane node's API server instead of api.endpoint")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", g.completeNodes))

@@ -33,6 +33,7 @@ the next configs could found a second cluster beside one that does.`,
 			}
 			printFindings(cmd.ErrOrStderr(), w.Warnings)
 			lock := w.Lock.Pins()
+			lock.Credentials = w.Lock.Credentials // they last as long as the secrets
 			if fromCluster {
 				lock, err = lockFromCluster(cmd, w)
 			} else if len(w.Lock.Nodes) > 0 && !yes {

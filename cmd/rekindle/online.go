@@ -2,9 +2,11 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -14,11 +16,29 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// openFleet opens the cluster for a command that calls its nodes.
+// open opens the cluster for a command that needs some access. A credential from the environment is passed
+// over by a command that needs the secrets file, if that is there.
+func (g *globals) open(needs pki.Access) (*workspace.Workspace, error) {
+	path := cmp.Or(g.credential, os.Getenv(workspace.CredentialVariable))
+	switch {
+	case path == "", needs == pki.FullAccess && g.credential == "" && workspace.HasSecrets(g.file):
+		return workspace.Open(g.file)
+	case needs == pki.FullAccess:
+		return nil, errors.New("this command needs the secrets file, for which a credential cannot stand in")
+	}
+	w, err := workspace.OpenWithCredential(g.file, path, time.Now())
+	if err == nil && !w.Credential.Holder.Role.Allows(needs) {
+		return nil, fmt.Errorf("the credential %s has the role %s, and this command needs %s", w.Credential.Holder.Name, w.Credential.Holder.Role, needs)
+	}
+	return w, err
+}
+
+// openFleet opens the cluster for a command that only looks at its nodes.
 func (g *globals) openFleet() (*fleet.Fleet, error) {
-	w, err := workspace.Open(g.file)
+	w, err := g.open(pki.ReaderAccess)
 	if err != nil {
 		return nil, err
 	}
@@ -37,11 +57,11 @@ func (r *repairFlags) register(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 10*time.Minute, "how long each step may take; 0 never gives up")
 }
 
-func (r *repairFlags) open(cmd *cobra.Command, g *globals) (*repair.Operator, error) {
+func (r *repairFlags) open(cmd *cobra.Command, g *globals, needs pki.Access) (*repair.Operator, error) {
 	if err := checkTimeout(r.timeout); err != nil {
 		return nil, err
 	}
-	w, err := workspace.Open(g.file)
+	w, err := g.open(needs)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/reboot"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newRebootCommand(g *globals) *cobra.Command {
@@ -27,7 +28,7 @@ It refuses a node that etcd's quorum or the API cannot spare because another is 
 the first that does not come back. Each node lifts its own cordon, so it is safe to interrupt.`,
 		ValidArgsFunction: g.completeMoreNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			_, operator, err := flags.open(cmd, g)
+			_, operator, err := flags.open(cmd, g, pki.OperatorAccess)
 			if err != nil {
 				return err
 			}
@@ -57,11 +58,11 @@ func (r *rebootFlags) register(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 30*time.Minute, "how long each drain and each boot may take; 0 never gives up")
 }
 
-func (r *rebootFlags) open(cmd *cobra.Command, g *globals) (*workspace.Workspace, *reboot.Operator, error) {
+func (r *rebootFlags) open(cmd *cobra.Command, g *globals, needs pki.Access) (*workspace.Workspace, *reboot.Operator, error) {
 	if err := checkTimeout(r.timeout); err != nil {
 		return nil, nil, err
 	}
-	w, err := workspace.Open(g.file)
+	w, err := g.open(needs)
 	if err != nil {
 		return nil, nil, err
 	}

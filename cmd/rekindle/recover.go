@@ -2,11 +2,16 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newRecoverCommand(g *globals) *cobra.Command {
@@ -28,11 +33,23 @@ quorum exists; the other two can replace a live cluster. It is safe to repeat.`,
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			operator, err := flags.open(cmd, g)
+			if err := checkTimeout(flags.timeout); err != nil {
+				return err
+			}
+			w, err := g.open(pki.FullAccess)
+			if err != nil {
+				return err
+			}
+			operator, err := flags.operator(cmd, w)
 			if err != nil {
 				return err
 			}
 			defer operator.Fleet.Close()
+			if isElsewhere(file) {
+				if file, err = fetchSnapshot(cmd, w, operator.Fleet, file); err != nil {
+					return err
+				}
+			}
 			var result repair.Recovered
 			switch {
 			case empty:
@@ -57,11 +74,29 @@ quorum exists; the other two can replace a live cluster. It is safe to repeat.`,
 		},
 	}
 	cmd.Flags().StringVar(&from, "from", "", "go on from this etcd `NODE`'s data")
-	cmd.Flags().StringVar(&file, "snapshot", "", "go back to the snapshot in `FILE`")
+	cmd.Flags().StringVar(&file, "snapshot", "", "go back to the snapshot in `FILE`, or to one that \"rekindle snapshot --list\" names")
 	cmd.Flags().BoolVar(&empty, "empty", false, "start with no data")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("from", g.completeNodes))
 	flags.register(cmd)
 	return cmd
+}
+
+// fetchSnapshot keeps its copy, since a recovery can take the original out of reach.
+func fetchSnapshot(cmd *cobra.Command, w *workspace.Workspace, f *fleet.Fleet, name string) (string, error) {
+	dir := filepath.Join(w.Dir, workspace.SnapshotsName)
+	path := filepath.Join(dir, name)
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	if err := durable.PrivateFolder(dir); err != nil {
+		return "", err
+	}
+	saved, err := w.Snapshots(f).Fetch(cmd.Context(), name, path, false)
+	if err == nil {
+		warnOfCopies(cmd, saved)
+		fmt.Fprintf(cmd.ErrOrStderr(), "Fetched %s from %s.\n", path, saved.Node)
+	}
+	return path, err
 }
 
 func count(conditions ...bool) (n int) {

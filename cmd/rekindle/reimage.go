@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
 	"github.com/rekindle-k8s/rekindle/internal/operate/reboot"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newReimageCommand(g *globals) *cobra.Command {
@@ -34,7 +35,7 @@ snapshot is saved in the folder "snapshots" beside the cluster file.`,
 			case expires <= 0:
 				return usageError{errors.New("--expires must be positive")}
 			}
-			w, operator, err := flags.open(cmd, g)
+			w, operator, err := flags.open(cmd, g, pki.FullAccess)
 			if err != nil {
 				return err
 			}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newRemoveCommand(g *globals) *cobra.Command {
@@ -22,7 +24,7 @@ config stays valid.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: g.completeNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			operator, err := flags.open(cmd, g)
+			operator, err := flags.open(cmd, g, pki.FullAccess)
 			if err != nil {
 				return err
 			}

@@ -8,8 +8,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/renumber"
-	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newRenumberCommand(g *globals) *cobra.Command {
@@ -27,7 +27,7 @@ The exit status is 1 until every node answers at its address. It is safe to repe
 			if err := checkTimeout(flags.timeout); err != nil {
 				return err
 			}
-			w, err := workspace.Open(g.file)
+			w, err := g.open(pki.FullAccess)
 			if err != nil {
 				return err
 			}

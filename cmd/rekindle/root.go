@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/workspace"
 )
 
 // globals holds the flags that every command takes.
 type globals struct {
-	file string
+	file, credential string
 }
 
 func newRootCommand() *cobra.Command {
@@ -32,12 +33,14 @@ Start with "rekindle init", edit cluster.yaml, and run "rekindle generate".`,
 	}
 	root.PersistentFlags().StringVarP(&g.file, "file", "f", "cluster.yaml", "the cluster file")
 	cobra.CheckErr(root.MarkPersistentFlagFilename("file", "yaml", "yml"))
+	root.PersistentFlags().StringVar(&g.credential, "credential", "", "use this `FILE` from \"rekindle credential\" in place of the secrets file (default $"+workspace.CredentialVariable+")")
 	root.AddCommand(
 		newInitCommand(g),
 		newValidateCommand(g),
 		newFetchCommand(g),
 		newGenerateCommand(g),
 		newKubeconfigCommand(g),
+		newCredentialCommand(g),
 		newServeCommand(g),
 		newReimageCommand(g),
 		newRebootCommand(g),

@@ -242,3 +242,14 @@ func Remove(path string) error {
 	}
 	return Sync(filepath.Dir(path))
 }
+
+// PrivateFolder makes a folder for its owner alone, which git ignores wherever it is.
+func PrivateFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := WriteNew(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

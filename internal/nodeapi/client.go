@@ -50,6 +50,11 @@ func NewClient(creds Credentials, peer plan.Peer, dial DialFunc) *Client {
 	}}}
 }
 
+// Kubernetes returns the URL and the transport of RouteKubernetes.
+func (c *Client) Kubernetes() (string, http.RoundTripper) {
+	return c.peer.URL(plan.NodeAPIPort) + string(RouteKubernetes), c.http.Transport
+}
+
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
@@ -112,10 +117,7 @@ func (c *Client) Reset(ctx context.Context) (Aside, error) {
 
 // Snapshot streams a snapshot from a node that has quorum, with etcd's SHA-256 at its end.
 func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
-	return c.stream(ctx, RouteSnapshot, nil, func(body io.Reader, _ pki.Identity) error {
-		_, err := io.Copy(to, body)
-		return err
-	})
+	return c.KeptSnapshot(ctx, "", to)
 }
 
 // Logs streams lines of the node's journal.

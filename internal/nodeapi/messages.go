@@ -8,7 +8,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// The routes. The operator may call all of them, and nodes those that say so.
+// The routes. The operator may call all of them, and nodes those that say so. The server's table has
+// what a credential may.
 const (
 	RouteStatus    Call[Nothing, Status]                      = "GET /v1/status" // the node itself and control-plane nodes too
 	RouteLogs      Route                                      = "GET /v1/logs"
@@ -23,6 +24,8 @@ const (
 	RouteReset     Call[Nothing, Aside]                       = "POST /v1/reset"
 	RouteSnapshot  Route                                      = "GET /v1/snapshot"
 	RouteRecover   Route                                      = "POST /v1/recover"
+	// RouteKubernetes is followed by a path of a control plane's API server, which it calls for the holder of a credential.
+	RouteKubernetes Route = "/v1/kubernetes/"
 )
 
 // Holding is what an etcd node has on its disk.
@@ -115,6 +118,8 @@ type View struct {
 	Etcd          []plan.Peer `json:"etcd,omitempty"`
 	// ClaimEvery is the pause between one node's claims that suits the cluster's size.
 	ClaimEvery time.Duration `json:"claimEvery,omitempty"`
+	// Revoked are the tombstones of credentials.
+	Revoked []plan.Signed[plan.Tombstone] `json:"revoked,omitempty"`
 	// Version is the API server's. A kubelet must not use one of an older minor release than its own.
 	Version plan.Version `json:"version,omitzero"`
 }

@@ -155,6 +155,8 @@ type PlanStatus struct {
 	// Good is the plan that it runs, or during a trial the one that it would go back to.
 	Good     plan.Ref      `json:"good"`
 	Versions plan.Versions `json:"versions"`
+	// RecordSignature lets somebody without the root key work out the hash of the cluster file's plan.
+	RecordSignature string `json:"recordSignature,omitempty"`
 	// Embedded is the one in its config.
 	Embedded plan.Ref `json:"embedded"`
 	// Why completes "it runs this plan because". It is empty while a blank node has not decided.

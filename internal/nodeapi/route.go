@@ -30,7 +30,7 @@ const (
 func Read[Message any](body io.Reader) (message Message, err error) {
 	limit := int64(MaxMessage)
 	switch any(message).(type) {
-	case SealedPlan, Move, Committed, Rollout:
+	case SealedPlan, Move, Committed, Rollout, []KeptSnapshot:
 		limit = MaxPlan
 	}
 	text, err := io.ReadAll(io.LimitReader(body, limit+1))

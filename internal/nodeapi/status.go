@@ -112,6 +112,10 @@ type Status struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Etcd is the last observed state of an etcd node.
 	Etcd *EtcdState `json:"etcd,omitempty"`
+	// Revoked has, on a control plane, the generation in each tombstone of a credential, by its name.
+	Revoked map[string]int `json:"revoked,omitempty"`
+	// Backups is set on an etcd node that takes snapshots.
+	Backups *Backups `json:"backups,omitempty"`
 	// EtcdDisk is the disk that the node keeps etcd's data on, if that is not the system's.
 	EtcdDisk plan.DiskSelector `json:"etcdDisk,omitzero"`
 	// VIP is set on the control-plane nodes of a cluster that has one.

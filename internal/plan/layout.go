@@ -37,7 +37,9 @@ const (
 	EnvelopePath = "/etc/rekindle/plan.json"
 	// FetchEnvPath, one of the plan's own, names the firstboot that FetchUnit puts in place.
 	FetchEnvPath = "/etc/rekindle/fetch.env"
-	RootCAPath   = "/etc/rekindle/root-ca.crt"
+	// RevokedPath holds the tombstones of the credentials that were revoked when the config was made.
+	RevokedPath = "/etc/rekindle/revoked.json"
+	RootCAPath  = "/etc/rekindle/root-ca.crt"
 	// SecretsDir has mode 0700 before anything is written into it.
 	SecretsDir            = "/etc/rekindle/secrets"
 	IdentityPath          = SecretsDir + "/identity.pem" // certificate, then key

@@ -216,4 +216,19 @@ type Snapshots struct {
 	Every time.Duration `json:"every"`
 	Keep  int           `json:"keep"`
 	Dir   string        `json:"dir"`
+	// Bucket is set if one node uploads them.
+	Bucket *Bucket `json:"s3,omitempty"`
+}
+
+// Bucket is a folder of one cluster's own in an S3 bucket.
+type Bucket struct {
+	Endpoint string `json:"endpoint"`
+	Region   string `json:"region,omitempty"`
+	Name     string `json:"bucket"`
+	// Folder ends in a slash.
+	Folder    string `json:"folder"`
+	AccessKey string `json:"accessKey,omitempty"`
+	SecretKey string `json:"secretKey,omitempty"`
+	// Recipient is the SSH public key to which age encrypts them.
+	Recipient string `json:"recipient"`
 }

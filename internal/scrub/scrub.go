@@ -108,6 +108,9 @@ func valuesOf(s *pki.Secrets) []string {
 		}
 	}
 	for _, raw := range append(slices.Clone(s.EncryptionKeys), s.IdentitySeed) {
+		if len(raw) == 0 {
+			continue // the secrets are a credential's public ones
+		}
 		values = append(values, base64.RawStdEncoding.EncodeToString(raw), base64.RawURLEncoding.EncodeToString(raw), hex.EncodeToString(raw))
 	}
 	return values

@@ -51,14 +51,20 @@ func (w *Workspace) Fleet() (*fleet.Fleet, error) {
 			nodes = append(nodes, node)
 		}
 	}
-	f, err := fleet.New(w.Secrets, nodes, nil)
+	var f *fleet.Fleet
+	var err error
+	if w.Credential != nil {
+		f, err = fleet.WithCredential(w.Credential, nodes, nil)
+	} else {
+		f, err = fleet.New(w.Secrets, nodes, nil)
+	}
 	if err == nil {
-		f.Pools = pools
-		f.Wanted = func() (map[string]string, error) {
+		f.Pools, f.Revoked = pools, w.Lock.Revocations()
+		f.Wanted = func(signatures map[string]string) (map[string]string, error) {
 			if err := w.CheckLock(); err != nil {
 				return nil, err
 			}
-			return generator.PlanHashes(w.Cluster, w.Secrets, w.Lock)
+			return generator.PlanHashes(w.Cluster, w.Secrets, w.Lock, signatures)
 		}
 	}
 	return f, err
@@ -67,7 +73,7 @@ func (w *Workspace) Fleet() (*fleet.Fleet, error) {
 // Epoch returns how many recoveries the lock file knows of.
 func (w *Workspace) Epoch() int { return w.Lock.Epoch }
 
-// Tombstones returns the last generation that was removed, of each name that has one.
+// Tombstones returns the last generation that was removed, of each name that has one, and the revocations.
 func (w *Workspace) Tombstones() []plan.Tombstone {
 	var tombstones []plan.Tombstone
 	for _, name := range slices.Sorted(maps.Keys(w.Lock.Nodes)) {
@@ -79,5 +85,5 @@ func (w *Workspace) Tombstones() []plan.Tombstone {
 			tombstones = append(tombstones, plan.Tombstone{Name: name, Generation: locked.Generation})
 		}
 	}
-	return tombstones
+	return append(tombstones, w.Lock.Revocations()...)
 }

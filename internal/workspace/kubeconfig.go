@@ -34,6 +34,10 @@ func (r KubeconfigRequest) Check() error {
 		return errors.New("the user's name must be 1 to 64 bytes of text on one line")
 	case strings.HasPrefix(r.User, "system:") || strings.HasPrefix(r.User, "rekindle:"):
 		return fmt.Errorf("the user %q would pass for a component; choose a name without that prefix", r.User)
+	case len(r.Group) > 64 || !utf8.ValidString(r.Group) || strings.ContainsFunc(r.Group, unicode.IsControl):
+		return errors.New("the group's name must be at most 64 bytes of text on one line")
+	case strings.HasPrefix(r.Group, "system:") || r.Group == pki.NodeGroup:
+		return fmt.Errorf("the group %q has rights that no binding could take away, or is the nodes'; choose another", r.Group)
 	case r.TTL <= 0:
 		return errors.New("the lifetime must be more than zero, such as 8h")
 	case r.TTL > longestTTL:

@@ -34,6 +34,8 @@ type Workspace struct {
 	Warnings generator.Findings
 	Secrets  *pki.Secrets
 	Root     *pki.Root
+	// Credential is set if that has stood in for the secrets file.
+	Credential *pki.Credential
 	// Lock names no CA if the file is lost, and no node until the cluster has been generated.
 	Lock generator.Lock
 
@@ -42,21 +44,26 @@ type Workspace struct {
 
 // Open opens the cluster file at path. If that file has errors, the error is generator.Findings.
 func Open(path string) (*Workspace, error) {
-	cluster, findings := generator.Load(path)
-	if cluster == nil {
-		return nil, findings
-	}
-	w := &Workspace{Dir: filepath.Dir(path), Cluster: cluster, Warnings: findings}
-	if err := w.readLock(); err != nil {
+	w, err := load(path)
+	if err != nil {
 		return nil, err
 	}
 	if err := w.readSecrets(); err != nil {
 		return nil, err
 	}
-	if err := w.Lock.Check(cluster, w.Secrets); err != nil {
+	if err := w.Lock.Check(w.Cluster, w.Secrets); err != nil {
 		return nil, err
 	}
 	return w, nil
+}
+
+func load(path string) (*Workspace, error) {
+	cluster, findings := generator.Load(path)
+	if cluster == nil {
+		return nil, findings
+	}
+	w := &Workspace{Dir: filepath.Dir(path), Cluster: cluster, Warnings: findings}
+	return w, w.readLock()
 }
 
 func (w *Workspace) path(name string) string { return filepath.Join(w.Dir, name) }
@@ -105,7 +112,7 @@ func ageKey() (string, error) {
 	if value == "" {
 		return "", fmt.Errorf("%s is not set; set it to your age key, or to the path of its file", AgeKeyVariable)
 	}
-	if strings.Contains(value, "AGE-SECRET-KEY-") {
+	if _, err := os.Stat(value); err != nil && pki.IsPrivateKey(value) {
 		return strings.TrimSpace(value), nil
 	}
 	key, err := os.ReadFile(value)

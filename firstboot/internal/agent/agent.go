@@ -115,10 +115,13 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 		return nil, err
 	}
 	a := &agent{
-		config: c, started: time.Now(), board: steps.NewBoard(), units: &units.Manager{Node: c.plan.Node.Name},
+		config: c, started: time.Now(), board: steps.NewBoard(), units: units.New(c.plan),
 		peers:     &peers.Clients{Credentials: c.credentials, Tombstones: peers.OpenTombstones(plan.StateDir+"/tombstones.json", c.credentials.Trust)},
 		installer: artifacts.NewInstaller(c.plan.Artifacts, c.plan.Sources, plan.CacheDir, plan.ReceiptsDir),
 		disks:     disks.New(c.plan.Machine),
+	}
+	if err := a.peers.Tombstones.AddFrom(plan.RevokedPath); err != nil {
+		slog.Error("could not keep the config's revocations", "error", err)
 	}
 	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
 	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.identity, Restart: func(ctx context.Context) error {
@@ -246,7 +249,7 @@ func (a *agent) server() *server.Server {
 	api := &server.Server{
 		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
 		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
-		Plans: a.plans, Etcd: a.member,
+		Plans: a.plans, Etcd: a.member, Informed: func() bool { return a.follower.Picture.Get().Lineage.Cluster != "" && !a.removed() },
 		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble},
 	}
 	if a.plan.Cluster.BuiltinNetwork {
@@ -259,7 +262,7 @@ func (a *agent) server() *server.Server {
 		api.Examiner.Etcd = a.member.Space
 	}
 	if c := a.controlPlane; c != nil {
-		api.View, api.Reach, api.Clones, api.Uploads = &c.view, c.reach, &c.clones, c.uploads
+		api.View, api.Reach, api.Clones, api.Uploads, api.Kubernetes = &c.view, c.reach, &c.clones, c.uploads, c.actAs
 	}
 	return api
 }

@@ -119,7 +119,7 @@ func (c *controlPlane) publish(ctx context.Context) {
 		state, roster := c.server.State.Get(), c.roster.Get()
 		view := nodeapi.View{
 			Lineage: state.Lineage, Ready: state.Ready, Version: c.plan.Versions().APIServer,
-			ControlPlanes: roster.ControlPlanes, Etcd: roster.Etcd, ClaimEvery: follow.ClaimEvery(roster.Nodes),
+			ControlPlanes: roster.ControlPlanes, Etcd: roster.Etcd, ClaimEvery: follow.ClaimEvery(roster.Nodes), Revoked: c.peers.Tombstones.Revocations(),
 		}
 		if status := (nodeapi.Status{Steps: c.board.Steps()}); !view.Ready {
 			step, _ := status.Current()

@@ -21,6 +21,6 @@ func Guard(ctx context.Context) error {
 	name := c.plan.Node.Name
 	// By its owner's name alone, since a clone may be given another address in this boot.
 	client := nodeapi.NewClient(c.credentials, plan.Peer{Name: c.plan.Node.Owner().Name, Address: loopback}, nil)
-	guard := trial.Guard{Store: c.store, System: trial.Machine{Manager: &units.Manager{Node: name}}, Status: client.Status, Node: name}
+	guard := trial.Guard{Store: c.store, System: trial.Machine{Manager: units.New(c.plan)}, Status: client.Status, Node: name}
 	return guard.Run(ctx)
 }

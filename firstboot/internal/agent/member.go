@@ -29,6 +29,9 @@ func (a *agent) memberJobs() []job {
 	jobs := []job{func(ctx context.Context) { a.peers.Claim(ctx, &a.member.Claiming) }, a.member.Listen, a.member.KeepSpace}
 	if schedule := a.plan.Snapshots; schedule != nil {
 		jobs = append(jobs, func(ctx context.Context) { a.member.TakeSnapshots(ctx, *schedule) })
+		if schedule.Bucket != nil {
+			jobs = append(jobs, func(ctx context.Context) { a.member.Upload(ctx, *schedule) })
+		}
 	}
 	return jobs
 }

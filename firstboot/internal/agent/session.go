@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // session is a control plane's work on one cluster. A recovery ends it and begins another.
@@ -99,4 +102,20 @@ func (c *controlPlane) reach(ctx context.Context, node string) error {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
 	return s.api.ReachKubelet(ctx, node)
+}
+
+// actAs returns a way to the node's API server with a certificate that lasts for one call.
+func (c *controlPlane) actAs(subject pki.Subject) (string, *http.Transport, error) {
+	ca, err := certs.Authority(plan.KubernetesCA)
+	if err != nil {
+		return "", nil, err
+	}
+	pair, err := ca.Issue(subject, time.Now(), 10*time.Minute)
+	if err != nil {
+		return "", nil, err
+	}
+	cert, err := pair.TLS()
+	return c.url(), &http.Transport{TLSClientConfig: &tls.Config{
+		MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{cert}, RootCAs: certs.Roots(c.plan, plan.KubernetesCA),
+	}}, err
 }

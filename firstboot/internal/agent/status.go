@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func (a *agent) status() nodeapi.Status {
@@ -34,7 +35,16 @@ func (a *agent) status() nodeapi.Status {
 	if a.removed() {
 		status.Steps = slices.Insert(status.Steps, 0, nodeapi.Step{Name: nodeapi.StepRemoved, Wait: membership.Removed(a.plan.Node.Name), Since: a.started})
 	}
+	if a.controlPlane != nil {
+		status.Revoked = map[string]int{}
+		for name, grave := range a.peers.Tombstones.All() {
+			if _, isCredential := pki.RevokedName(name); isCredential {
+				status.Revoked[name] = grave.Generation
+			}
+		}
+	}
 	if a.member != nil {
+		status.Backups = a.member.Backups()
 		if state := a.member.Last.Get(); state.Holds != "" {
 			status.Etcd, status.Epoch = &state, max(status.Epoch, state.Epoch)
 		}

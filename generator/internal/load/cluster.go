@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"filippo.io/age"
-
 	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -55,10 +53,10 @@ func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 func (l *loader) recipients(v *spec.Value) []string {
 	var recipients []string
 	for _, item := range items(v) {
-		if strings.HasPrefix(strings.ToUpper(item.Text), "AGE-SECRET-KEY-") {
+		if pki.IsPrivateKey(item.Text) {
 			l.Error(item.Pos, "this is a private age key", "replace it with its public key, which starts with age1, and keep the private one in REKINDLE_AGE_KEY")
-		} else if _, err := age.ParseRecipients(strings.NewReader(item.Text)); err != nil {
-			l.Error(item.Pos, "this is not an age public key", "use the key starting with age1 that age-keygen prints")
+		} else if _, err := pki.ParseRecipient(item.Text); err != nil {
+			l.Error(item.Pos, "this is not an age public key", "use the key starting with age1 that age-keygen or a plugin prints, or an ssh-ed25519 or ssh-rsa key")
 		} else {
 			recipients = append(recipients, item.Text)
 		}
@@ -101,6 +99,11 @@ func (l *loader) snapshots(v *spec.Value) spec.Snapshots {
 	if dir := v.Get("dir"); given(dir) {
 		s.Dir = l.nodePath(strings.TrimSuffix(dir.Text, "/"), dir.Pos)
 	}
+	if s3 := v.Get("s3"); given(s3) {
+		if s.S3 = l.s3(s3); s.Every == 0 {
+			l.Error(s3.Pos, "no snapshot is taken, so none would be uploaded", "give etcd.snapshots.every a time, or remove s3")
+		}
+	}
 	return s
 }
 
@@ -117,9 +120,10 @@ func (l *loader) kubernetes(v *spec.Value) spec.Kubernetes {
 		KubeProxy:         l.args(v.Get("kubeProxy").Get("args")),
 		KubeProxyEnabled:  boolOr(v.Get("kubeProxy").Get("enabled"), schema.DefaultKubeProxyEnabled),
 	}
-	if group := k.AdminGroup; !groupName.MatchString(group) || strings.HasPrefix(group, "system:") || group == pki.NodeGroup {
+	if group := k.AdminGroup; !groupName.MatchString(group) || strings.HasPrefix(group, "system:") ||
+		slices.Contains([]string{pki.NodeGroup, pki.ReaderGroup, pki.OperatorGroup, pki.ViewerGroup}, group) {
 		l.Error(v.Get("adminGroup").Pos, quote(group)+" cannot be the administrators' group",
-			"write up to 64 letters, digits and marks that name no group of Kubernetes or of the nodes, such as rekindle:admins-2")
+			"write up to 64 letters, digits and marks that name no group that Kubernetes or Rekindle has a use for, such as rekindle:admins-2")
 	}
 	for _, f := range fields(v.Get("featureGates")) {
 		if !gateName.MatchString(f.Key) {

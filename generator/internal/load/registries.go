@@ -144,7 +144,7 @@ func (l *loader) login(r spec.Registry, username, password *spec.Value) {
 	}
 }
 
-// WithPasswords returns the cluster with the registries' passwords, read from the environment and
+// WithPasswords returns the cluster with the registries' passwords and the bucket's keys, read from the environment and
 // from files. Only generating needs them.
 func (f *File) WithPasswords() (*spec.Cluster, spec.Findings) {
 	l := &loader{dir: f.dir, read: map[string][]byte{}}
@@ -155,7 +155,9 @@ func (f *File) WithPasswords() (*spec.Cluster, spec.Findings) {
 			cluster.Registries[i].Password = l.password(ref)
 		}
 	}
-	return &cluster, l.Findings
+	var found spec.Findings
+	cluster.Etcd.Snapshots.S3, found = f.S3()
+	return &cluster, append(l.Findings, found...)
 }
 
 func (l *loader) password(ref *spec.Value) spec.Secret {
@@ -171,9 +173,9 @@ func (l *loader) password(ref *spec.Value) spec.Secret {
 	}
 	switch {
 	case password == "":
-		l.Error(ref.Pos, place+" holds no password", "put the registry's password in it")
+		l.Error(ref.Pos, place+" holds no password", "put the password in it")
 	case !utf8.ValidString(password) || strings.ContainsRune(password, 0):
-		l.Error(ref.Pos, place+" holds bytes that are not text", "put the registry's password in it as UTF-8")
+		l.Error(ref.Pos, place+" holds bytes that are not text", "put the password in it as UTF-8")
 	}
 	return spec.Secret(password)
 }

@@ -30,6 +30,7 @@ func (q quoted) String() string {
 // manifestValues is all that the embedded manifests can refer to.
 type manifestValues struct {
 	NodeGroup, AdminGroup, ApproverUser, KubeletClientUser quoted
+	ReaderGroup, OperatorGroup, ViewerGroup                quoted
 	DNSImage, DNSAddress, DNSDomain                        quoted
 	// SeveralNodes is true if there is certain to be more than one node, whatever the workers do.
 	SeveralNodes bool
@@ -45,6 +46,7 @@ func manifests(c *spec.Cluster, controlPlanes int) ([]plan.Manifest, error) {
 	values := manifestValues{
 		NodeGroup: pki.NodeGroup, AdminGroup: quoted(c.Kubernetes.AdminGroup), ApproverUser: plan.ApproverUser, KubeletClientUser: kubeletClientUser,
 		DNSImage: quoted(release.CoreDNSImage()), DNSAddress: quoted(dnsAddress(c).String()), DNSDomain: quoted(c.Network.DNSDomain),
+		ReaderGroup: pki.ReaderGroup, OperatorGroup: pki.OperatorGroup, ViewerGroup: pki.ViewerGroup,
 		SeveralNodes: controlPlanes > 1, MaxRecord: maxRecord,
 	}
 	list := []plan.Manifest{

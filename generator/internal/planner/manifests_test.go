@@ -60,6 +60,11 @@ func TestWhoHasWhichRole(t *testing.T) {
 		"Group system:nodes is system:node-proxier",
 		"User kube-apiserver-kubelet-client is system:kubelet-api-admin",
 		"Group rekindle:admins is cluster-admin",
+		"Group rekindle:readers is rekindle:reader",
+		"Group rekindle:operators is rekindle:reader",
+		"Group rekindle:viewers is rekindle:reader",
+		"Group rekindle:operators is rekindle:operator",
+		"Group rekindle:viewers is view",
 		"ServiceAccount coredns is system:coredns",
 	}
 	if !slices.Equal(got, want) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -15,6 +16,9 @@ func (n node) passwords() ([]string, error) {
 		if r.Username != "" {
 			passwords = append(passwords, string(r.Password))
 		}
+	}
+	if s3 := n.cluster.Etcd.Snapshots.S3; s3 != nil && n.Has(spec.EtcdMember) {
+		passwords = append(passwords, string(s3.SecretKey))
 	}
 	for _, f := range n.Files {
 		passwords = append(passwords, plan.PasswordsIn(f.Content)...)

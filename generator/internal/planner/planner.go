@@ -26,6 +26,8 @@ type Inputs struct {
 	Archives map[string]map[string]string
 	// Issuers are those of the service-account tokens that pods may hold.
 	Issuers []string
+	// Signatures are those of the owners' records. They are used if Secrets has no keys, and there is then no config.
+	Signatures map[string]string
 }
 
 // Planner makes plans. It is safe for concurrent use.
@@ -48,9 +50,12 @@ type Node struct {
 
 // New returns a planner for a cluster in which Check has found no error.
 func New(c *spec.Cluster, inputs Inputs) (*Planner, error) {
-	root, err := inputs.Secrets.Root()
-	if err != nil {
-		return nil, fmt.Errorf("opening the root key: %w", err)
+	var root *pki.Root
+	var err error
+	if !inputs.Secrets.IsPublic() {
+		if root, err = inputs.Secrets.Root(); err != nil {
+			return nil, fmt.Errorf("opening the root key: %w", err)
+		}
 	}
 	c = withIssuers(c, inputs.Issuers)
 	p := &Planner{cluster: c, inputs: inputs, root: root, shared: plan.Cluster{
@@ -105,11 +110,14 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 	if n.Has(spec.ControlPlane) {
 		out.Manifests, out.VIP, out.APIServer = p.manifests, p.cluster.API.VIP, n.apiServerSettings()
 	}
-	if n.Has(spec.EtcdMember) {
-		out.Snapshots, out.Host.Eviction = n.snapshots(), n.eviction()
-	}
 	var err error
-	if out.SignedRecord, err = plan.Sign(p.root, out.Node); err != nil {
+	if n.Has(spec.EtcdMember) {
+		out.Host.Eviction = n.eviction()
+		if out.Snapshots, err = n.snapshots(p.inputs.Secrets); err != nil {
+			return nil, err
+		}
+	}
+	if out.SignedRecord, err = p.sign(out.Node); err != nil {
 		return nil, err
 	}
 	if record, _ := json.Marshal(out.SignedRecord); len(record) > maxRecord { // it was encoded to be signed
@@ -140,6 +148,14 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 	}
 	secrets, err := p.secretFiles(out.Node.Identity)
 	return &Node{Plan: out, Firstboot: firstboot, Secrets: secrets}, err
+}
+
+func (p *Planner) sign(record plan.Record) (plan.Signed[plan.Record], error) {
+	if p.root != nil {
+		return plan.Sign(p.root, record)
+	}
+	payload, err := json.Marshal(record)
+	return plan.Signed[plan.Record]{Payload: payload, Signature: p.inputs.Signatures[record.Name]}, err
 }
 
 // node is a node with all that is known about it without the secrets.

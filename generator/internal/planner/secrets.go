@@ -13,6 +13,9 @@ import (
 // secretFiles is the one place that decides which node holds which key.
 func (p *Planner) secretFiles(id pki.Identity) ([]plan.File, error) {
 	s := p.inputs.Secrets
+	if s.IsPublic() {
+		return nil, nil
+	}
 	identity, err := p.root.Identity(id)
 	if err != nil {
 		return nil, err

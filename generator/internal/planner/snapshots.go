@@ -2,24 +2,44 @@ package planner
 
 import (
 	"cmp"
+	"path"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // snapshots returns nil if they are turned off.
-func (n node) snapshots() *plan.Snapshots {
+func (n node) snapshots(secrets *pki.Secrets) (*plan.Snapshots, error) {
 	s, dir := n.cluster.Etcd.Snapshots, plan.SnapshotsDir
 	if s.Every == 0 {
-		return nil
+		return nil, nil
 	}
 	if n.EtcdDisk != nil {
 		dir = plan.SnapshotsOnEtcdDisk
 	}
-	return &plan.Snapshots{Every: s.Every, Keep: s.Keep, Dir: cmp.Or(s.Dir, dir)}
+	bucket, err := Bucket(n.cluster.Name, s.S3, secrets)
+	return &plan.Snapshots{Every: s.Every, Keep: s.Keep, Dir: cmp.Or(s.Dir, dir), Bucket: bucket}, err
+}
+
+// Bucket returns nil without one. The folder is named after the CA too, so that a namesake cannot prune it.
+func Bucket(cluster string, s3 *spec.S3, secrets *pki.Secrets) (*plan.Bucket, error) {
+	if s3 == nil {
+		return nil, nil
+	}
+	trust, err := secrets.Trust()
+	if err != nil {
+		return nil, err
+	}
+	recipient, err := secrets.BackupRecipient()
+	return &plan.Bucket{
+		Endpoint: s3.Endpoint, Region: s3.Region, Name: s3.Bucket, AccessKey: string(s3.AccessKey), SecretKey: string(s3.SecretKey), Recipient: recipient,
+		Folder: path.Join(s3.Prefix, cluster+"-"+strings.TrimPrefix(trust.Fingerprint(), "sha256:")[:12]) + "/",
+	}, err
 }
 
 // eviction returns the highest of the kubelet's thresholds for free disk space.

@@ -27,7 +27,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 	{name: "kind", required: true, values: []string{Kind}, doc: "What this file describes."},
 	{name: "name", required: true, doc: "The cluster's name: letters, digits, dashes and dots. It cannot change later."},
 	{name: "secrets", shape: object, doc: "How the secrets file is stored.", keys: []*key{
-		{name: "recipients", shape: list, elem: lines, doc: "The age public keys to which the secrets file is encrypted. The private key comes from `REKINDLE_AGE_KEY`."},
+		{name: "recipients", shape: list, elem: lines, doc: "The age, SSH or age-plugin public keys to which the secrets file is encrypted. The private key comes from `REKINDLE_AGE_KEY`."},
 	}},
 	{name: "pki", shape: object, doc: "Certificates.", keys: []*key{
 		{name: "certLifetime", fallback: defaultsTo(DefaultCertLifetime),
@@ -62,6 +62,14 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 				doc: "How many snapshots each node keeps."},
 			{name: "dir", fallback: fallback{rule: plan.SnapshotsOnEtcdDisk + " with an etcdDisk, and else " + plan.SnapshotsDir},
 				doc: "The folder that holds them."},
+			{name: "s3", shape: object, secret: true, doc: "A bucket to which one node uploads them, encrypted. It keeps as many as a node does.", keys: []*key{
+				{name: "endpoint", required: true, doc: "The server's URL, such as `https://s3.eu-central-1.amazonaws.com`."},
+				{name: "bucket", required: true, doc: "The bucket, which must exist."},
+				{name: "prefix", doc: "The folder in it, under which each cluster has its own."},
+				{name: "region", fallback: fallback{rule: "what the server says"}, doc: "The bucket's region."},
+				{name: "accessKey", required: true, doc: "Where to find the access key's ID: `env:VARIABLE` or `file:PATH`."},
+				{name: "secretKey", required: true, doc: "Where to find its secret: `env:VARIABLE` or `file:PATH`."},
+			}},
 		}},
 	}},
 	{name: "api", shape: object, doc: "How people reach the API servers. Joining never depends on it.", keys: []*key{

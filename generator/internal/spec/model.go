@@ -105,6 +105,14 @@ type Snapshots struct {
 	Every time.Duration
 	Keep  int
 	Dir   string
+	S3    *S3 // nil when not declared
+}
+
+// S3 is the bucket for snapshots. Its keys are empty unless the cluster was loaded for generating.
+type S3 struct {
+	Endpoint, Bucket, Region string
+	Prefix                   string // without a slash at either end
+	AccessKey, SecretKey     Secret
 }
 
 // API says how people reach the API servers.

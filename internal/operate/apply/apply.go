@@ -59,8 +59,9 @@ type Report struct {
 	out *generator.Output
 	// controlPlanes are those that answer.
 	controlPlanes []fleet.Node
-	// left have been in the cluster, and have left the cluster file without being removed.
-	left fleet.Answers
+	left          fleet.Answers
+	// unknown is true if the cluster may differ in ways that Nodes cannot show.
+	unknown bool
 }
 
 // Refused returns the refusals as an error, if there are any.
@@ -99,9 +100,7 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	if r.Nodes, err = o.compare(ctx, c, out); err != nil {
 		return nil, err
 	}
-	r.left = c.answers.Where(func(a fleet.Answer) bool {
-		return a.Node.Undeclared && a.Node.Pool == "" && (runs(a) || !c.rollout.Plans[a.Node.Name].Committed.IsZero())
-	})
+	r.left = c.left()
 	if err := o.sealForFormat1(r); err != nil {
 		return nil, err
 	}

@@ -101,3 +101,10 @@ func (c *cluster) lacks(nodes []NodeChange) bool {
 func (c *cluster) drainWaitsForConsent() bool {
 	return c.rollout.KeepBarePods && slices.ContainsFunc(c.rollout.Nodes, func(p nodeapi.Progress) bool { return p.Phase == nodeapi.PhaseDraining })
 }
+
+// left returns the nodes that have been in the cluster, and have left the cluster file without being removed.
+func (c *cluster) left() fleet.Answers {
+	return c.answers.Where(func(a fleet.Answer) bool {
+		return a.Node.Undeclared && a.Node.Pool == "" && (runs(a) || !c.rollout.Plans[a.Node.Name].Committed.IsZero())
+	})
+}

@@ -48,6 +48,8 @@ type NodeChange struct {
 
 	// migrated is true if its present plan has format 1.
 	newFirstboot, migrated bool
+	// unseen is true if only the hashes are known.
+	unseen bool
 	// present and next are the plans, if they have an API server. present is nil for a new node.
 	present, next *plan.Plan
 	addresses     []netip.Addr
@@ -76,7 +78,7 @@ func (o *Operator) compare(ctx context.Context, c *cluster, out *generator.Outpu
 }
 
 func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPool bool, sealed []byte) (NodeChange, error) {
-	to, err := plan.Open(o.Fleet.Root.Trust, sealed)
+	to, err := plan.Open(o.Fleet.Trust, sealed)
 	if err != nil {
 		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
 	}
@@ -136,7 +138,7 @@ func (o *Operator) presentPlan(ctx context.Context, c *cluster, n NodeChange, no
 }
 
 func (o *Operator) open(sealed []byte) (*plan.Opened, error) {
-	opened, err := plan.Open(o.Fleet.Root.Trust, sealed)
+	opened, err := plan.Open(o.Fleet.Trust, sealed)
 	if err == nil && opened.Plan == nil {
 		return nil, fmt.Errorf("it has format %d, and this rekindle reads format %d; use the newer rekindle that made it", opened.Envelope.Format, plan.Format)
 	}

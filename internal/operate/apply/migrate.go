@@ -27,7 +27,7 @@ func (o *Operator) sealForFormat1(r *Report) error {
 		return nil
 	}
 	for name, sealed := range r.out.Plans {
-		envelope, _, err := plan.Unseal(o.Fleet.Root.Trust, sealed)
+		envelope, _, err := plan.Unseal(o.Fleet.Trust, sealed)
 		if err != nil {
 			return err
 		}

@@ -43,6 +43,10 @@ func (o *Operator) relock(ctx context.Context, c *cluster) (generator.Lock, erro
 		}
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(c.rollout.Plans)), slices.Collect(maps.Keys(stored.Tombstones)))
+	names = slices.DeleteFunc(names, func(name string) bool {
+		_, isCredential := pki.RevokedName(name)
+		return isCredential
+	})
 	for _, declared := range slices.Concat(o.Fleet.Declared(), o.Fleet.Pools) {
 		names = append(names, declared.Name)
 	}
@@ -63,7 +67,7 @@ func (o *Operator) relock(ctx context.Context, c *cluster) (generator.Lock, erro
 		}
 	}
 	for _, signed := range stored.Tombstones {
-		if grave, err := signed.Open(o.Fleet.Root.Trust); err == nil { // nodes ignore any other too
+		if grave, err := signed.Open(o.Fleet.Trust); err == nil { // nodes ignore any other too
 			lock = lock.WithRemoved(grave.Name, grave.Generation)
 		}
 	}

@@ -92,6 +92,8 @@ func (n NodeChange) effect() string {
 		return "needs a reimage to change " + strings.Join(n.Reimage, ", ") + ", and takes none of this until then"
 	case n.From.Hash == n.To.Hash:
 		return "no change"
+	case n.unseen:
+		return "would change"
 	case len(n.Restart) == 0:
 		return "restarts nothing"
 	case n.Drain:
@@ -150,5 +152,5 @@ func (r *Report) Unfinished() error {
 
 // Differs reports whether anything is left to publish, or a node that answers runs another plan than the cluster file's.
 func (r *Report) Differs() bool {
-	return r.Changed || r.Unfinished() != nil || slices.ContainsFunc(r.Nodes, func(n NodeChange) bool { return n.Standing == Running && n.From.Hash != n.To.Hash })
+	return r.Changed || r.unknown || r.Unfinished() != nil || slices.ContainsFunc(r.Nodes, func(n NodeChange) bool { return n.Standing == Running && n.From.Hash != n.To.Hash })
 }

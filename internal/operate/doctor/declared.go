@@ -70,6 +70,20 @@ func otherPlans(e Evidence) []finding {
 	return found
 }
 
+// revocations finds those that a cluster has not heard of, as one that was founded anew from older configs.
+func revocations(e Evidence) []finding {
+	var found []finding
+	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Status.Has(pki.ControlPlane) }) {
+		for _, tombstone := range e.Revoked {
+			if name, _ := pki.RevokedName(tombstone.Name); n.Status.Revoked[tombstone.Name] < tombstone.Generation {
+				found = append(found, fault(KindCredential, levelAside, n, "it accepts the credential "+name+", which was revoked",
+					"run `rekindle credential "+name+" --revoke` again"))
+			}
+		}
+	}
+	return found
+}
+
 func (e Evidence) hasLeft(name string) bool {
 	return slices.ContainsFunc(e.Left, func(n fleet.Node) bool { return n.Name == name })
 }

@@ -81,3 +81,14 @@ func etcdSpace(e Evidence) []finding {
 	}
 	return found
 }
+
+func uploads(e Evidence) []finding {
+	b := e.Status.Backups
+	if b == nil || b.Error == "" {
+		return nil
+	}
+	return []finding{{level: levelAside, Cause: Cause{
+		Kind: KindBackup, Nodes: []string{b.Uploader}, Text: "snapshots do not reach the bucket: " + b.Error,
+		Remedy: "check the server, and etcd.snapshots.s3 with its keys; the node keeps trying",
+	}}}
+}

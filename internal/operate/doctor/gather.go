@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/status"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -28,6 +29,8 @@ type Evidence struct {
 	Gone fleet.Answers
 	// Left have left the cluster file without being removed.
 	Left []fleet.Node
+	// Revoked are the credentials' tombstones in the lock file.
+	Revoked []plan.Tombstone
 	// Uncounted is why the clones are not known.
 	Uncounted  error
 	Kubernetes Kubernetes
@@ -92,6 +95,7 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 	all := f.Survey(ctx, f.Members())
 	answers := all.Where(present)
 	e := Evidence{Status: status.New(f, answers), Gone: all.Where(fleet.Answer.Gone), Uncounted: uncounted}
+	e.Revoked = f.Revoked
 	e.Left = f.Where(func(n fleet.Node) bool { return n.Undeclared && n.Pool == "" })
 	for _, answer := range answers {
 		e.Nodes = append(e.Nodes, &Node{Answer: answer})

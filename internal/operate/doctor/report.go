@@ -64,7 +64,9 @@ const (
 	KindVersion      Kind = "version"
 	KindEndpoint     Kind = "endpoint"
 	KindNode         Kind = "node"
+	KindBackup       Kind = "backup"
 	KindPlan         Kind = "plan"
+	KindCredential   Kind = "credential"
 	// KindWait and KindNotice are a node's own wait and warning, where nothing else explains them.
 	KindWait   Kind = "wait"
 	KindNotice Kind = "notice"

@@ -52,9 +52,14 @@ type Fleet struct {
 	Pools []Node
 	// Census is what FindClones last heard.
 	Census Census
-	Root   *pki.Root
-	// Wanted returns, by owner, the hashes of the plans that the cluster file asks for. It may be nil.
-	Wanted func() (map[string]string, error)
+	Trust  *pki.Trust
+	// Root is nil for the holder of a credential.
+	Root *pki.Root
+	// Revoked are the credentials' tombstones in the lock file.
+	Revoked []plan.Tombstone
+	// Wanted returns, by owner, the hashes of the plans that the cluster file asks for. It takes the
+	// signatures of their present records, and may be nil.
+	Wanted func(signatures map[string]string) (map[string]string, error)
 
 	secrets *pki.Secrets
 	creds   nodeapi.Credentials
@@ -75,6 +80,23 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 	if err != nil {
 		return nil, err
 	}
+	f, err := newFleet(secrets, pair, nodes, dial)
+	if err == nil {
+		f.Root = root
+	}
+	return f, err
+}
+
+// WithCredential is New without the secrets.
+func WithCredential(c *pki.Credential, nodes []Node, dial nodeapi.DialFunc) (*Fleet, error) {
+	return newFleet(c.Cluster, c.Pair, nodes, dial)
+}
+
+func newFleet(secrets *pki.Secrets, pair pki.KeyPair, nodes []Node, dial nodeapi.DialFunc) (*Fleet, error) {
+	trust, err := secrets.Trust()
+	if err != nil {
+		return nil, err
+	}
 	cert, err := pair.TLS()
 	if err != nil {
 		return nil, fmt.Errorf("reading the operator's certificate: %w", err)
@@ -85,8 +107,8 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 		}}).DialContext
 	}
 	return &Fleet{
-		Nodes: nodes, Root: root, secrets: secrets, dial: dial,
-		creds:   nodeapi.Credentials{Trust: root.Trust, Certificate: cert, Created: secrets.Created, By: WhoAmI()},
+		Nodes: nodes, Trust: trust, secrets: secrets, dial: dial,
+		creds:   nodeapi.Credentials{Trust: trust, Certificate: cert, Created: secrets.Created, By: WhoAmI()},
 		slots:   make(chan struct{}, maxCalls),
 		clients: map[plan.Peer]*nodeapi.Client{},
 	}, nil
@@ -94,7 +116,7 @@ func New(secrets *pki.Secrets, nodes []Node, dial nodeapi.DialFunc) (*Fleet, err
 
 // Of returns a fleet of other nodes, which calls them in the same way.
 func (f *Fleet) Of(nodes []Node) *Fleet {
-	return &Fleet{Nodes: nodes, Root: f.Root, secrets: f.secrets, creds: f.creds, dial: f.dial, slots: f.slots, clients: map[plan.Peer]*nodeapi.Client{}}
+	return &Fleet{Nodes: nodes, Trust: f.Trust, Root: f.Root, secrets: f.secrets, creds: f.creds, dial: f.dial, slots: f.slots, clients: map[plan.Peer]*nodeapi.Client{}}
 }
 
 // WhoAmI tells a colleague whom to ask about a call or a rollout.

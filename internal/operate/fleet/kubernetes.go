@@ -16,9 +16,18 @@ import (
 // adminLifetime outlasts the slowest drain. The certificate's key never leaves this process.
 const adminLifetime = 12 * time.Hour
 
-// Kubernetes returns an administrator's client for the API server of one control-plane node. Its rights
-// need no binding, since whoever has the CA's key has them all anyway.
+// Kubernetes returns a client for the API server of one control-plane node. With the secrets it is an
+// administrator's, whose rights need no binding, since whoever has the CA's key has them all anyway. With
+// a credential it goes through the node API.
 func (f *Fleet) Kubernetes(node Node) (corev1.CoreV1Interface, error) {
+	config := &rest.Config{
+		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
+		Timeout:       15 * time.Second, QPS: 100, Burst: 200, UserAgent: "rekindle", WarningHandler: rest.NoWarnings{},
+	}
+	if f.Root == nil {
+		config.Host, config.Transport = f.Client(node).Kubernetes()
+		return corev1.NewForConfig(config)
+	}
 	ca, err := f.secrets.KubernetesCA.Signer()
 	if err != nil {
 		return nil, err
@@ -27,18 +36,8 @@ func (f *Fleet) Kubernetes(node Node) (corev1.CoreV1Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	return corev1.NewForConfig(&rest.Config{
-		Host: node.Peer().URL(plan.APIServerPort),
-		TLSClientConfig: rest.TLSClientConfig{
-			CAData: []byte(f.secrets.KubernetesCA.Bundle()), CertData: []byte(admin.Cert), KeyData: []byte(admin.Key),
-		},
-		ContentConfig:  rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
-		Dial:           f.dial,
-		Proxy:          func(*http.Request) (*url.URL, error) { return nil, nil },
-		Timeout:        15 * time.Second,
-		QPS:            100,
-		Burst:          200,
-		UserAgent:      "rekindle",
-		WarningHandler: rest.NoWarnings{},
-	})
+	config.TLSClientConfig = rest.TLSClientConfig{CAData: []byte(f.secrets.KubernetesCA.Bundle()), CertData: []byte(admin.Cert), KeyData: []byte(admin.Key)}
+	config.Host, config.Dial = node.Peer().URL(plan.APIServerPort), f.dial
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	return corev1.NewForConfig(config)
 }

@@ -15,6 +15,8 @@ func (f *Fleet) Logs(ctx context.Context, node Node, query nodeapi.LogsQuery, to
 	switch {
 	case query.Follow && ctx.Err() != nil:
 		return nil
+	case query.Follow && err == nil && f.Root == nil:
+		return fmt.Errorf("the log of %s broke off: its firstboot has stopped or restarted, or the credential has expired or was revoked", node)
 	case query.Follow && err == nil, errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("the log of %s broke off: its firstboot has stopped or restarted", node)
 	default:

@@ -65,6 +65,9 @@ func waitFor(node Node, err error) nodeapi.Wait {
 		wait.Remedy = fmt.Sprintf("check the address of %s, or reimage the machine with the right config", node.Name)
 	default:
 		wait.For = "a usable answer"
+		if nodeapi.IsCode(err, nodeapi.CodeForbidden) {
+			wait.For = "a credential that it accepts"
+		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			wait.Error = "it did not answer in time"
 			wait.Remedy = "the machine has just gone off or is overloaded, or the link drops large packets"

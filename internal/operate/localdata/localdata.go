@@ -133,7 +133,7 @@ func dataDisks(ctx context.Context, f *fleet.Fleet, via, node fleet.Node) ([]pla
 	if err != nil || committed.Sealed == nil {
 		return nil, fleet.Explain(via, err)
 	}
-	_, p, err := plan.Unseal(f.Root.Trust, committed.Sealed)
+	_, p, err := plan.Unseal(f.Trust, committed.Sealed)
 	if err != nil {
 		return nil, err
 	}

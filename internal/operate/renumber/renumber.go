@@ -161,10 +161,10 @@ func (o *Operator) sortOut(ctx context.Context, f *fleet.Fleet, answers fleet.An
 		cancel()
 		var from, to *plan.Opened
 		if err == nil {
-			from, err = plan.Open(f.Root.Trust, sealed)
+			from, err = plan.Open(f.Trust, sealed)
 		}
 		if err == nil {
-			to, err = plan.Open(f.Root.Trust, out.Plans[a.Node.Name])
+			to, err = plan.Open(f.Trust, out.Plans[a.Node.Name])
 		}
 		if err != nil {
 			return result, fmt.Errorf("reading the plan of %w; nothing was changed", fleet.Explain(a.Node, err))

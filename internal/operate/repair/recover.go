@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
@@ -59,13 +61,17 @@ func (o *Operator) RecoverSnapshot(ctx context.Context, path string) (Recovered,
 	defer file.Close()
 	info, err := snapshot.Inspect(path)
 	if err == nil {
-		err = info.Check(o.Fleet.Root.Fingerprint())
+		err = info.Check(o.Fleet.Trust.Fingerprint())
 	}
 	if err != nil {
 		return Recovered{}, fmt.Errorf("cannot restore %s: %w; nothing was touched", path, err)
 	}
-	loss := fmt.Sprintf("The cluster goes back to the snapshot, at revision %d. Every write since is lost, and pods made since are stopped.", info.Revision)
-	return o.replace(ctx, nodeapi.FromSnapshot, io.NewSectionReader(file, 0, info.Size), loss, "the snapshot")
+	which := "the snapshot"
+	if kept, dated := nodeapi.ParseSnapshotName(filepath.Base(path)); dated {
+		which += " of " + kept.Taken.Format(time.RFC3339)
+	}
+	loss := fmt.Sprintf("The cluster goes back to %s, at revision %d. Every write since is lost, and pods made since are stopped.", which, info.Revision)
+	return o.replace(ctx, nodeapi.FromSnapshot, io.NewSectionReader(file, 0, info.Size), loss, which)
 }
 
 // RecoverEmpty makes a new, empty cluster from the etcd nodes that answer, even in the place of a
@@ -111,7 +117,7 @@ func (o *Operator) recoveredFrom(node fleet.Node, answers fleet.Answers) (plan.E
 	if len(voters) == 0 || voters[0].Etcd().Epoch == 0 {
 		return plan.Epoch{}, false
 	}
-	epoch, err := voters[0].Etcd().Proof.Open(o.Fleet.Root.Trust)
+	epoch, err := voters[0].Etcd().Proof.Open(o.Fleet.Trust)
 	return epoch, err == nil && epoch.Node == node.Name
 }
 

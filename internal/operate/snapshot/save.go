@@ -25,6 +25,8 @@ type Saved struct {
 	Path   string `json:"path"`
 	Node   string `json:"node"`
 	Info
+	// PassedOver is what was wrong with the copies that were tried before this one.
+	PassedOver error `json:"-"`
 }
 
 // Name returns the default file name of a cluster's snapshot. Names sort by time.
@@ -74,7 +76,7 @@ func take(ctx context.Context, f *fleet.Fleet, partial *durable.Pending) (Saved,
 
 	var failures []error
 	for _, voter := range voters {
-		info, err := download(ctx, f, voter.Node, partial)
+		info, err := receive(f, partial, func(w io.Writer) error { return f.Client(voter.Node).Snapshot(ctx, w) })
 		if err == nil {
 			return Saved{Format: Format, Node: voter.Node.Name, Info: info}, nil
 		}
@@ -101,11 +103,11 @@ func checkTarget(path string, replace bool) error {
 	return nil
 }
 
-func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *durable.Pending) (Info, error) {
+func receive(f *fleet.Fleet, to *durable.Pending, read func(io.Writer) error) (Info, error) {
 	if err := to.Truncate(0); err != nil {
 		return Info{}, err
 	}
-	if err := f.Client(node).Snapshot(ctx, io.NewOffsetWriter(to, 0)); err != nil {
+	if err := read(io.NewOffsetWriter(to, 0)); err != nil {
 		return Info{}, err
 	}
 	info, err := Inspect(to.Name())
@@ -113,7 +115,7 @@ func download(ctx context.Context, f *fleet.Fleet, node fleet.Node, to *durable.
 		return Info{}, err
 	}
 	// A snapshot that recover would refuse is better found out now.
-	return info, info.Check(f.Root.Fingerprint())
+	return info, info.Check(f.Trust.Fingerprint())
 }
 
 // publish looks at the path again, since a snapshot can take long.
@@ -129,10 +131,7 @@ func publish(partial *durable.Pending, path string, replace bool) error {
 
 // Keep saves a snapshot in a folder that git ignores, before a step that may call for one.
 func Keep(ctx context.Context, f *fleet.Fleet, dir string) (Saved, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return Saved{}, err
-	}
-	if err := durable.WriteNew(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := durable.PrivateFolder(dir); err != nil {
 		return Saved{}, err
 	}
 	return Save(ctx, f, filepath.Join(dir, Name(f.Name(), time.Now())), true)

@@ -30,6 +30,8 @@ type Report struct {
 	Nodes []Row `json:"nodes"`
 	// VIPs holds the API's virtual address, if the nodes have one.
 	VIPs []VIP `json:"vips,omitempty"`
+	// Backups is nil until there is a scheduled snapshot or a bucket.
+	Backups *Backups `json:"backups,omitempty"`
 	// Rollout is the latest, if there was one and a control plane can say so.
 	Rollout *nodeapi.Rollout `json:"rollout,omitempty"`
 	// Notes are about the cluster as a whole.
@@ -118,7 +120,7 @@ func New(f *fleet.Fleet, answers fleet.Answers) Report {
 	for _, answer := range answers {
 		r.Nodes = append(r.Nodes, newRow(answer, live))
 	}
-	r.VIPs = vips(answers)
+	r.VIPs, r.Backups = vips(answers), backups(answers)
 	r.Joined = len(r.waiting()) == 0 && !r.uncounted && f.Census.Err == nil
 	return r
 }

@@ -53,7 +53,9 @@ func TestAPlanThatIsNotTheFilesIsNamed(t *testing.T) {
 	for _, name := range []string{"cp-1", "w-1"} {
 		c.Machine(name).Status.Plan = nodeapi.PlanStatus{Owner: name, Good: plan.Ref{Serial: 1, Hash: "old"}, Why: "it is in its config"}
 	}
-	c.Fleet.Wanted = func() (map[string]string, error) { return map[string]string{"cp-1": "old", "w-1": "new"}, nil }
+	c.Fleet.Wanted = func(map[string]string) (map[string]string, error) {
+		return map[string]string{"cp-1": "old", "w-1": "new"}, nil
+	}
 	report := Get(t.Context(), c.Fleet)
 	var text strings.Builder
 	if err := errors.Join(report.CompareWithFile(c.Fleet), report.WriteText(&text)); err != nil || !strings.Contains(text.String(), "\nw-1: "+DiffersText) {

@@ -51,6 +51,9 @@ func (r Report) lines(rows []Row) []string {
 	for _, vip := range r.VIPs {
 		lines = append(lines, vip.String())
 	}
+	if r.Backups != nil {
+		lines = append(lines, r.Backups.String())
+	}
 	for _, clone := range r.Denied {
 		lines = append(lines, denial(clone))
 	}

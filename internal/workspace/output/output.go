@@ -47,7 +47,7 @@ func Write(dir string, out *generator.Output, record func() error) error {
 	}
 	defer removeStages(dir)
 
-	if err := ignore(dir); err != nil {
+	if err := durable.PrivateFolder(dir); err != nil {
 		return err
 	}
 	for name, data := range out.Files {
@@ -101,15 +101,7 @@ func Artifacts(dir string) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", fmt.Errorf("making the output folder: %w", err)
 	}
-	return filepath.Join(dir, "artifacts"), ignore(dir)
-}
-
-// ignore keeps the folder out of git: configs hold CA keys, and it may be anywhere in a work tree.
-func ignore(dir string) error {
-	if err := durable.WriteNew(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+	return filepath.Join(dir, "artifacts"), durable.PrivateFolder(dir)
 }
 
 func writeStaged(path string, data []byte) error {

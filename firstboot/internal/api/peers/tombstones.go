@@ -1,8 +1,13 @@
 package peers
 
 import (
+	"encoding/json"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"maps"
+	"os"
+	"slices"
 	"sync"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
@@ -70,6 +75,22 @@ func (t *Tombstones) Add(signed plan.Signed[plan.Tombstone]) error {
 	return durable.Save(t.path, kept)
 }
 
+// AddFrom adds those in a file of the config, which need not exist.
+func (t *Tombstones) AddFrom(path string) error {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var all []plan.Signed[plan.Tombstone]
+	if err == nil {
+		err = json.Unmarshal(data, &all)
+	}
+	for _, signed := range all {
+		err = errors.Join(err, t.Add(signed))
+	}
+	return err
+}
+
 // Of returns the tombstone that retires an identity.
 func (t *Tombstones) Of(id pki.Identity) (plan.Signed[plan.Tombstone], bool) {
 	t.mu.Lock()
@@ -83,4 +104,15 @@ func (t *Tombstones) All() map[string]Grave {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return maps.Clone(t.graves)
+}
+
+// Revocations returns those of credentials, sorted by name.
+func (t *Tombstones) Revocations() (signed []plan.Signed[plan.Tombstone]) {
+	all := t.All()
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if _, isCredential := pki.RevokedName(name); isCredential {
+			signed = append(signed, all[name].Signed)
+		}
+	}
+	return signed
 }

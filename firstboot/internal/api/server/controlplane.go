@@ -26,7 +26,7 @@ func (s *Server) view(w http.ResponseWriter, req *http.Request, from caller) err
 }
 
 func (s *Server) reach(ctx context.Context, from caller, query nodeapi.ReachQuery) (struct{}, error) {
-	if !from.operator && query.Node != from.node() {
+	if !from.person() && query.Node != from.node() {
 		return struct{}{}, nodeapi.Errorf(nodeapi.CodeForbidden, "a node may ask about its own kubelet only")
 	}
 	if err := s.Reach(ctx, query.Node); err != nil {

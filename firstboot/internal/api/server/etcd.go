@@ -35,15 +35,26 @@ func (s *Server) remove(ctx context.Context, _ caller, removal nodeapi.Removal) 
 }
 
 func (s *Server) snapshot(w http.ResponseWriter, req *http.Request, _ caller) error {
-	stream, err := s.Etcd.Snapshot(req.Context())
+	var stream io.ReadCloser
+	var err error
+	if name := req.URL.Query().Get("name"); name != "" {
+		stream, err = s.Etcd.OpenKept(name)
+	} else {
+		stream, err = s.Etcd.Snapshot(req.Context())
+	}
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
+	defer context.AfterFunc(req.Context(), func() { _ = stream.Close() })()
 	if _, err := io.Copy(w, stream); err != nil {
 		panic(http.ErrAbortHandler) // the status is sent, so only a broken stream can tell the caller
 	}
 	return nil
+}
+
+func (s *Server) snapshots(context.Context, caller, struct{}) ([]nodeapi.KeptSnapshot, error) {
+	return s.Etcd.Kept()
 }
 
 func (s *Server) recover(w http.ResponseWriter, req *http.Request, _ caller) error {

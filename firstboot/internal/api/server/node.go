@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func (s *Server) status(context.Context, caller, struct{}) (nodeapi.Status, error) {
@@ -22,11 +23,19 @@ func (s *Server) tombstone(_ context.Context, _ caller, tombstone plan.Signed[pl
 	return struct{}{}, s.Tombstones.Add(tombstone)
 }
 
-func (s *Server) reset(ctx context.Context, _ caller, _ struct{}) (nodeapi.Aside, error) {
+func (s *Server) reset(ctx context.Context, from caller, _ struct{}) (nodeapi.Aside, error) {
+	if s.Plan.Node.Has(pki.Etcd) && !from.operator {
+		if err := s.Etcd.SpareData(ctx); err != nil {
+			return nodeapi.Aside{}, nodeapi.Errorf(nodeapi.CodeRefused, "%v", err)
+		}
+	}
 	return s.Reset(context.WithoutCancel(ctx))
 }
 
-func (s *Server) reboot(ctx context.Context, _ caller, request nodeapi.Reboot) (nodeapi.Rebooting, error) {
+func (s *Server) reboot(ctx context.Context, from caller, request nodeapi.Reboot) (nodeapi.Rebooting, error) {
+	if len(request.NetbootFrom) > 0 && !from.operator {
+		return nodeapi.Rebooting{}, nodeapi.Errorf(nodeapi.CodeForbidden, "a reimage needs the secrets file")
+	}
 	if request.BootID == "" {
 		return nodeapi.Rebooting{}, nodeapi.Errorf(nodeapi.CodeInvalid, "the request names no boot")
 	}

@@ -13,12 +13,13 @@ var routine = []nodeapi.Route{
 	nodeapi.RouteStatus.Route(), nodeapi.RouteExamine.Route(), nodeapi.RouteVouch.Route(), nodeapi.RouteInstallDisk.Route(),
 	nodeapi.RouteOffer.Route(), nodeapi.RouteRollout.Route(), nodeapi.RouteArtifact, nodeapi.RouteView, nodeapi.RouteReach.Route(),
 	nodeapi.RouteClones.Route(), nodeapi.RouteEnrolled.Route(), nodeapi.RouteEtcd.Route(), nodeapi.RouteClaim.Route(),
+	nodeapi.RouteSnapshots.Route(), nodeapi.RouteKubernetes, // which is in the audit log
 }
 
 // record logs who has changed or copied what. Nodes repeat their calls until they work, so only the
 // operator's failures are logged, and no node that asks for its own plan.
 func record(route nodeapi.Route, req *http.Request, from caller, err error) {
-	if slices.Contains(routine, route) || !from.operator && (err != nil || route == nodeapi.RouteCommittedPlan.Route()) {
+	if slices.Contains(routine, route) || !from.person() && (err != nil || route == nodeapi.RouteCommittedPlan.Route()) {
 		return
 	}
 	const longestName = 100

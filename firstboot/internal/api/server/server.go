@@ -36,6 +36,8 @@ type Server struct {
 	InstallDisk func(plan.Installation) nodeapi.InstallDisk
 	Plans       Plans
 	Examiner    *examine.Examiner
+	// Informed reports whether the node has heard from the cluster and goes on doing so, and thus knows which credentials are revoked.
+	Informed func() bool
 
 	// Keeper is set on control-plane and etcd nodes.
 	Keeper Keeper
@@ -45,18 +47,23 @@ type Server struct {
 	View   *live.Value[nodeapi.View]
 	Reach  func(ctx context.Context, node string) error
 	Clones *approver.Clones
-	// Uploads too.
-	Uploads *rollout.Uploads
+	// Uploads and Kubernetes too. That returns the API server's URL, and a transport that acts as somebody.
+	Uploads    *rollout.Uploads
+	Kubernetes func(pki.Subject) (string, *http.Transport, error)
 }
 
 // caller is who made a request.
 type caller struct {
 	pki.Identity
+	// operator is true for the holder of the secrets file, and holder is set for that of a credential.
 	operator bool
+	holder   pki.Holder
 	address  netip.Addr
 	// Clone is the name that a clone gives for itself. Its Identity is its pool's.
 	Clone string
 }
+
+func (c caller) person() bool { return c.operator || c.holder.Name != "" }
 
 type handler func(http.ResponseWriter, *http.Request, caller) error
 
@@ -70,49 +77,61 @@ func withRole(roles ...pki.Role) access {
 	return func(id pki.Identity) bool { return slices.ContainsFunc(roles, id.Has) }
 }
 
+// rule says which nodes serve an endpoint, which may call it, and what access a person needs.
+type rule struct {
+	endpoint
+	servedBy pki.Role
+	nodes    access
+	people   pki.Access
+}
+
+func (s *Server) routes() []rule {
+	self := func(id pki.Identity) bool { return id.User() == s.Plan.Node.User() }
+	return []rule{
+		{exchange(nodeapi.RouteStatus, s.status), "", func(id pki.Identity) bool { return self(id) || id.Has(pki.ControlPlane) }, pki.ReaderAccess},
+		{stream(nodeapi.RouteLogs, s.logs), "", noNode, pki.ReaderAccess},
+		{exchange(nodeapi.RouteExamine, s.examine), "", noNode, pki.ReaderAccess},
+		{exchange(nodeapi.RouteVouch, s.vouch), "", withRole(pki.ControlPlane), pki.FullAccess},
+		{exchange(nodeapi.RouteTombstone, s.tombstone), "", noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteReset, s.reset), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane), pki.FullAccess},
+		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane), pki.FullAccess},
+		{exchange(nodeapi.RouteTry, s.try), "", withRole(pki.ControlPlane), pki.FullAccess},
+		{exchange(nodeapi.RouteMove, s.move), "", noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteCommittedPlan, s.committed), "", anyNode, pki.FullAccess},
+		{exchange(nodeapi.RouteRollout, s.rollout), pki.ControlPlane, noNode, pki.ReaderAccess},
+		{stream(nodeapi.RoutePublish, s.publish), pki.ControlPlane, noNode, pki.FullAccess},
+		{stream(nodeapi.RouteArtifact, s.artifact), pki.ControlPlane, anyNode, pki.FullAccess},
+		{stream(nodeapi.RouteUpload, s.upload), pki.ControlPlane, noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteSafeguard, s.safeguard), pki.Etcd, withRole(pki.ControlPlane), pki.FullAccess},
+		{stream(nodeapi.RouteView, s.view), pki.ControlPlane, anyNode, pki.FullAccess},
+		{exchange(nodeapi.RouteReach, s.reach), pki.ControlPlane, anyNode, pki.ReaderAccess},
+		{exchange(nodeapi.RouteClones, s.clones), pki.ControlPlane, noNode, pki.ReaderAccess},
+		{exchange(nodeapi.RouteEnrolled, s.enrolled), pki.ControlPlane, anyNode, pki.FullAccess},
+		{exchange(nodeapi.RouteForget, s.forget), pki.ControlPlane, noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteEtcd, s.etcd), pki.Etcd, withRole(pki.Etcd, pki.ControlPlane), pki.ReaderAccess},
+		{exchange(nodeapi.RouteClaim, s.claim), pki.Etcd, anyNode, pki.FullAccess},
+		{exchange(nodeapi.RouteRemove, s.remove), pki.Etcd, noNode, pki.FullAccess},
+		{stream(nodeapi.RouteSnapshot, s.snapshot), pki.Etcd, noNode, pki.BackupAccess},
+		{exchange(nodeapi.RouteSnapshots, s.snapshots), pki.Etcd, noNode, pki.BackupAccess},
+		{stream(nodeapi.RouteKubernetes, s.kubernetes), pki.ControlPlane, noNode, pki.ReaderAccess},
+		{stream(nodeapi.RouteRecover, s.recover), pki.Etcd, noNode, pki.FullAccess},
+	}
+}
+
 // Handler returns all routes.
 func (s *Server) Handler() http.Handler {
-	self := func(id pki.Identity) bool { return id.User() == s.Plan.Node.User() }
 	mux := http.NewServeMux()
-	for _, r := range []struct {
-		endpoint
-		servedBy pki.Role
-		nodes    access
-	}{
-		{exchange(nodeapi.RouteStatus, s.status), "", func(id pki.Identity) bool { return self(id) || id.Has(pki.ControlPlane) }},
-		{stream(nodeapi.RouteLogs, s.logs), "", noNode},
-		{exchange(nodeapi.RouteExamine, s.examine), "", noNode},
-		{exchange(nodeapi.RouteVouch, s.vouch), "", withRole(pki.ControlPlane)},
-		{exchange(nodeapi.RouteTombstone, s.tombstone), "", noNode},
-		{exchange(nodeapi.RouteReset, s.reset), "", noNode},
-		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode},
-		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode},
-		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane)},
-		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane)},
-		{exchange(nodeapi.RouteTry, s.try), "", withRole(pki.ControlPlane)},
-		{exchange(nodeapi.RouteMove, s.move), "", noNode},
-		{exchange(nodeapi.RouteCommittedPlan, s.committed), "", anyNode},
-		{exchange(nodeapi.RouteRollout, s.rollout), pki.ControlPlane, noNode},
-		{stream(nodeapi.RoutePublish, s.publish), pki.ControlPlane, noNode},
-		{stream(nodeapi.RouteArtifact, s.artifact), pki.ControlPlane, anyNode},
-		{stream(nodeapi.RouteUpload, s.upload), pki.ControlPlane, noNode},
-		{exchange(nodeapi.RouteSafeguard, s.safeguard), pki.Etcd, withRole(pki.ControlPlane)},
-		{stream(nodeapi.RouteView, s.view), pki.ControlPlane, anyNode},
-		{exchange(nodeapi.RouteReach, s.reach), pki.ControlPlane, anyNode},
-		{exchange(nodeapi.RouteClones, s.clones), pki.ControlPlane, noNode},
-		{exchange(nodeapi.RouteEnrolled, s.enrolled), pki.ControlPlane, anyNode},
-		{exchange(nodeapi.RouteForget, s.forget), pki.ControlPlane, noNode},
-		{exchange(nodeapi.RouteEtcd, s.etcd), pki.Etcd, withRole(pki.Etcd, pki.ControlPlane)},
-		{exchange(nodeapi.RouteClaim, s.claim), pki.Etcd, anyNode},
-		{exchange(nodeapi.RouteRemove, s.remove), pki.Etcd, noNode},
-		{stream(nodeapi.RouteSnapshot, s.snapshot), pki.Etcd, noNode},
-		{stream(nodeapi.RouteRecover, s.recover), pki.Etcd, noNode},
-	} {
+	for _, r := range s.routes() {
 		mux.HandleFunc(string(r.route), func(w http.ResponseWriter, req *http.Request) {
-			from, err := s.admit(req, r.nodes, r.servedBy)
+			from, err := s.admit(req, r.nodes, r.people, r.servedBy)
 			if err == nil {
 				s.noteCaller(req, from)
-				err = r.handle(w, req, from)
+				ctx, cancel := s.whileValid(req.Context(), from)
+				defer cancel()
+				err = r.handle(w, req.WithContext(ctx), from)
 			}
 			record(r.route, req, from, err)
 			if err != nil {
@@ -139,13 +158,19 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-func (s *Server) admit(req *http.Request, nodes access, servedBy pki.Role) (caller, error) {
+func (s *Server) admit(req *http.Request, nodes access, people pki.Access, servedBy pki.Role) (caller, error) {
 	cert := req.TLS.PeerCertificates[0]
 	id, isNode := pki.IdentityOf(cert)
 	remote, _ := netip.ParseAddrPort(req.RemoteAddr) // TCP gives one
 	from := caller{Identity: id, address: remote.Addr().Unmap(), operator: cert.Subject.CommonName == pki.OperatorName, Clone: callingClone(req, id)}
+	if holder, ok := pki.HolderOf(cert); ok {
+		from.Identity, from.holder = pki.Identity{}, holder
+		if err := s.admitHolder(holder, people, req); err != nil {
+			return from, err
+		}
+	}
 	switch {
-	case !from.operator && (!isNode || !nodes(id)):
+	case !from.person() && (!isNode || !nodes(id)):
 		return from, nodeapi.Errorf(nodeapi.CodeForbidden, "%s may not call %s", cert.Subject.CommonName, req.URL.Path)
 	case s.misdirected(req):
 		return from, nodeapi.Errorf(nodeapi.CodeMisdirected, "%s", s.Plan.Node.Name)
@@ -158,7 +183,7 @@ func (s *Server) admit(req *http.Request, nodes access, servedBy pki.Role) (call
 }
 
 func (s *Server) notRemoved(from caller) error {
-	if tombstone, removed := s.Tombstones.Of(from.Identity); removed && !from.operator {
+	if tombstone, removed := s.Tombstones.Of(from.Identity); removed && !from.person() {
 		return &nodeapi.Error{Code: nodeapi.CodeRemoved, Message: from.Name + " was removed from the cluster", Tombstone: tombstone}
 	}
 	return nil

@@ -19,6 +19,10 @@ const usersPerRule = 200
 // BarRemoved has the API servers refuse the CSRs of every identity that has a tombstone.
 func (a *Applier) BarRemoved(ctx context.Context) error {
 	removed, err := a.Records.LearnTombstones(ctx)
+	maps.DeleteFunc(removed, func(name string, _ int) bool {
+		_, isCredential := pki.RevokedName(name)
+		return isCredential
+	})
 	if err != nil || len(removed) == 0 {
 		return err
 	}

@@ -83,7 +83,7 @@ func (n *Node) Status() nodeapi.PlanStatus {
 	state, _ := n.Store.State() // Begin has mended it
 	status := nodeapi.PlanStatus{
 		Owner: n.Store.owner(), Good: state.Good, Embedded: n.Store.Embedded.Ref, Why: state.Why, Failure: state.Failure,
-		Versions: n.Running.Plan.Versions(),
+		Versions: n.Running.Plan.Versions(), RecordSignature: n.Running.Plan.SignedRecord.Signature,
 	}
 	if state.Trial != nil {
 		status.Trial = state.Trial.Plan

@@ -60,6 +60,10 @@ type Member struct {
 	// Wake is raised when a round should follow at once.
 	Wake live.Signal
 
+	// onDisk and inBucket are about the scheduled snapshots.
+	onDisk   live.Value[onDisk]
+	inBucket live.Value[nodeapi.Backups]
+
 	world        *world
 	node         *membership.Node
 	defragmenter *Defragmenter
@@ -67,6 +71,7 @@ type Member struct {
 	mu         sync.Mutex
 	recovering sync.Mutex
 	mended     string
+	buried     <-chan struct{}
 	transfer   transfer
 	// called is set by another node's query, and deaf holds why claims cannot arrive, if they cannot.
 	called       atomic.Bool
@@ -155,12 +160,24 @@ func (m *Member) Round(ctx context.Context) error {
 		}
 		return &steps.Waiting{Wait: out.Wait}
 	}
-	if m.mended != out.Self.Cluster {
-		if err := m.world.records.Mend(ctx); err != nil {
-			return err
-		}
-		m.mended = out.Self.Cluster
+	return m.mend(ctx, out.Self.Cluster)
+}
+
+// mend stores in etcd what that lacks after a restore, or since the node was handed a tombstone.
+func (m *Member) mend(ctx context.Context, cluster string) error {
+	select {
+	case <-m.buried:
+		m.mended = ""
+	default:
 	}
+	if m.mended == cluster {
+		return nil
+	}
+	m.buried = m.world.Peers.Tombstones.Changed.Next()
+	if err := m.world.records.Mend(ctx); err != nil {
+		return err
+	}
+	m.mended = cluster
 	return nil
 }
 

@@ -53,6 +53,8 @@ func (m *Member) TakeSnapshots(ctx context.Context, schedule plan.Snapshots) {
 		folder := m.folder(schedule, state.Cluster)
 		if cluster != state.Cluster {
 			cluster, due = state.Cluster, folder.due(time.Now())
+			newest, _ := folder.newest(time.Now())
+			m.onDisk.Set(onDisk{newest: newest})
 		}
 		if !time.Now().Before(due) {
 			warning := ""
@@ -61,6 +63,8 @@ func (m *Member) TakeSnapshots(ctx context.Context, schedule plan.Snapshots) {
 				warning, due = "the scheduled etcd snapshot failed: "+err.Error(), time.Now().Add(min(snapshotRetry, schedule.Every))
 			}
 			m.world.Warn("snapshot", warning)
+			newest, _ := folder.newest(time.Now())
+			m.onDisk.Set(onDisk{newest, warning})
 		}
 		if !live.Pause(ctx, time.Until(due), changed) {
 			return
@@ -109,15 +113,23 @@ func (m *Member) folder(schedule plan.Snapshots, cluster string) snapshotFolder 
 	return folder
 }
 
-func (f snapshotFolder) suffix() string { return "-" + f.cluster[:min(8, len(f.cluster))] + ".db" }
+func (f snapshotFolder) series() string { return nodeapi.SnapshotSeries(f.cluster) }
 
 func (f snapshotFolder) taken(name string) (time.Time, bool) {
-	at, err := time.Parse(stampLayout, strings.TrimSuffix(strings.TrimPrefix(name, "etcd-"), f.suffix()))
-	return at, err == nil && name == f.name(at)
+	kept, ok := nodeapi.ParseSnapshotName(name)
+	return kept.Taken, ok && kept.Series == f.series()
 }
 
-func (f snapshotFolder) name(at time.Time) string {
-	return "etcd-" + at.UTC().Format(stampLayout) + f.suffix()
+func (f snapshotFolder) name(at time.Time) string { return nodeapi.SnapshotName(at, f.series()) }
+
+// newest passes over those from a clock that was ahead. It returns false if there is none.
+func (f snapshotFolder) newest(now time.Time) (nodeapi.KeptSnapshot, bool) {
+	for _, name := range slices.Backward(f.list()) {
+		if kept, _ := nodeapi.ParseSnapshotName(name); !kept.Taken.After(now) {
+			return kept, true
+		}
+	}
+	return nodeapi.KeptSnapshot{}, false
 }
 
 // list returns the names, oldest first.
@@ -133,10 +145,8 @@ func (f snapshotFolder) list() []string {
 }
 
 func (f snapshotFolder) due(now time.Time) time.Time {
-	if names := f.list(); names != nil {
-		if last, _ := f.taken(names[len(names)-1]); last.Before(now) {
-			return last.Add(f.schedule.Every)
-		}
+	if last, found := f.newest(now); found {
+		return last.Taken.Add(f.schedule.Every)
 	}
 	return now.Add(min(f.schedule.Every, firstSnapshotAfter))
 }

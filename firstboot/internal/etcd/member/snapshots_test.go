@@ -103,3 +103,17 @@ func TestSnapshotsStayClearOfEviction(t *testing.T) {
 		}
 	}
 }
+
+func TestASnapshotFromAClockThatWasAheadIsNotTheNewest(t *testing.T) {
+	sum := sha256.Sum256([]byte("x"))
+	folder := snapshotFolder{schedule: plan.Snapshots{Keep: 2, Dir: t.TempDir()}, cluster: "bbbbbbbb"}
+	now := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
+	for _, at := range []time.Time{now.AddDate(10, 0, 0), now} {
+		if err := folder.add(bytes.NewReader(append([]byte("x"), sum[:]...)), at); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if newest, _ := folder.newest(now); !newest.Taken.Equal(now) {
+		t.Errorf("the newest is %s", newest.Name)
+	}
+}

@@ -42,3 +42,15 @@ func (m *Member) Spare(ctx context.Context, absence quorum.Absence) error {
 	}
 	return nil
 }
+
+// SpareData returns an error unless the others show that this member's data can go. It leaves nothing to whoever asks.
+func (m *Member) SpareData(ctx context.Context) error {
+	own, err := m.State(ctx)
+	if err != nil {
+		return err
+	}
+	if _, refusal := quorum.Spare(quorum.Node{Peer: own.Peer, Etcd: own}, m.ask(ctx, own), quorum.Reset); refusal != nil {
+		return refusal
+	}
+	return nil
+}

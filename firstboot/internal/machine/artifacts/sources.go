@@ -3,15 +3,12 @@ package artifacts
 import (
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,8 +17,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/rekindle-k8s/rekindle/internal/durable"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -48,26 +43,12 @@ type sources struct {
 }
 
 func newSources(from plan.Sources, cacheDir string) *sources {
-	proxy := (&httpproxy.Config{HTTPProxy: from.Proxy.HTTP, HTTPSProxy: from.Proxy.HTTPS, NoProxy: from.Proxy.NoProxy}).ProxyFunc()
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if from.TrustedCAs != "" {
-		if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		config.RootCAs.AppendCertsFromPEM([]byte(from.TrustedCAs))
-	}
 	var mirrors []string
 	if from.URL != "" {
 		mirrors = append(mirrors, strings.TrimSuffix(from.URL, "/"))
 	}
 	seed := &seedDisk{mounts: plan.SeedMountsDir, expected: from.Seed}
-	return &sources{cache: cacheDir, seed: seed, mirrors: mirrors, offline: from.Offline, client: &http.Client{Transport: &http.Transport{
-		Proxy:              func(req *http.Request) (*url.URL, error) { return proxy(req.URL) },
-		DialContext:        (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-		TLSClientConfig:    config,
-		DisableCompression: true, // the digest covers an archive's compressed bytes
-		ReadBufferSize:     1 << 16,
-	}}}
+	return &sources{cache: cacheDir, seed: seed, mirrors: mirrors, offline: from.Offline, client: &http.Client{Transport: from.Transport()}}
 }
 
 // place is one source of one file.

@@ -55,7 +55,7 @@ func (m *Manager) Failure(ctx context.Context, unit string) Failure {
 	known.read = time.Now()
 	m.mu.Unlock()
 
-	journal, err := readJournal(ctx, unit, journalLines)
+	journal, err := m.readJournal(ctx, unit, journalLines)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if last := lastWords(unit, journal); err == nil && last != "" {
@@ -159,14 +159,14 @@ func (m *Manager) tail(ctx context.Context, unit string) []string {
 	stored, _ := m.tails.Load(unit)
 	last, _ := stored.(tail)
 	if time.Since(last.read) >= journalEvery {
-		journal, _ := readJournal(ctx, unit, 200) // without it, the wait just says less
+		journal, _ := m.readJournal(ctx, unit, 200) // without it, the wait just says less
 		last = tail{strings.Split(journal, "\n"), time.Now()}
 		m.tails.Store(unit, last)
 	}
 	return last.lines
 }
 
-func readJournal(ctx context.Context, unit string, lines int) (string, error) {
+func (m *Manager) readJournal(ctx context.Context, unit string, lines int) (string, error) {
 	journal, err := exec.CommandContext(ctx, "journalctl", "--boot", "--output=cat", "--no-pager", "--lines="+strconv.Itoa(lines), "--unit="+unit).Output()
-	return string(journal), err
+	return m.redactor.Replace(string(journal)), err
 }

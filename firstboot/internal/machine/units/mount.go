@@ -24,7 +24,7 @@ func (m *Manager) Mounted(ctx context.Context, dir string) error {
 	for _, mount := range mounts {
 		if mount.LoadState == "loaded" && mount.ActiveState != "active" {
 			return steps.Wait("the disk at "+dir+" to be mounted", fmt.Errorf("%s is %s", name, mount.ActiveState),
-				fmt.Sprintf("if this lasts, check the disk and run `systemctl start %s` on %s", name, m.Node))
+				fmt.Sprintf("if this lasts, check the disk and run `systemctl start %s` on %s", name, m.node))
 		}
 	}
 	return nil

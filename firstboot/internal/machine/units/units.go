@@ -23,14 +23,18 @@ const settleTime = 10 * time.Second
 
 // Manager talks to systemd. It is safe for concurrent use.
 type Manager struct {
-	// Node is the node's name, for remedies.
-	Node string
+	// node is the node's name, for remedies.
+	node     string
+	redactor *strings.Replacer
 
 	mu       sync.Mutex
 	conn     *dbus.Conn
 	failures map[string]*failure
 	tails    sync.Map // a unit's name to its tail
 }
+
+// New returns a manager that quotes no password of the plan from a unit's log.
+func New(p *plan.Plan) *Manager { return &Manager{node: p.Node.Name, redactor: p.Redactor()} }
 
 // connection uses systemd's own socket, which is there before the system bus is.
 func (m *Manager) connection(ctx context.Context) (*dbus.Conn, error) {
@@ -210,7 +214,7 @@ func (m *Manager) Keep(ctx context.Context, unit string, probe func(context.Cont
 			return nil
 		}
 	}
-	remedy := fmt.Sprintf("see `rekindle logs %s %s`", m.Node, name)
+	remedy := fmt.Sprintf("see `rekindle logs %s %s`", m.node, name)
 	switch {
 	case state.Crashed && (err == nil || state.Up < 3*settleTime):
 		return steps.Wait(name+" to stay up", errors.New(m.Failure(ctx, unit).String()), remedy)

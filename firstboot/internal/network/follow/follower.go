@@ -104,6 +104,12 @@ func (f *Follower) stream(ctx context.Context, peer plan.Peer) {
 	for failingSince := time.Now(); ; {
 		err := f.peers.Heed(f.peers.Client(plan.Peer{Address: peer.Address}).Views(ctx, func(view nodeapi.View) {
 			failingSince = time.Time{}
+			// These come first: a node that remembers a cluster counts as knowing them.
+			for _, revocation := range view.Revoked {
+				if err := f.peers.Tombstones.Add(revocation); err != nil {
+					slog.Error("could not keep the revocation of a credential", "error", err)
+				}
+			}
 			f.change(func() {
 				f.sources[peer] = Source{Peer: peer, View: view}
 				f.reconsider(peer)

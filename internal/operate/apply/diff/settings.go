@@ -26,8 +26,14 @@ func settings(p *plan.Plan) (parts, error) {
 	if cas := rest.Sources.TrustedCAs; cas != "" {
 		rest.Sources.TrustedCAs = fmt.Sprintf("sha256:%.6x", sha256.Sum256([]byte(cas)))
 	}
-	lines, err := flatten(rest)
 	all := parts{}
+	if p.Snapshots != nil && p.Snapshots.Bucket != nil {
+		schedule, bucket := *p.Snapshots, *p.Snapshots.Bucket
+		all["the bucket's keys"] = part{text: bucket.AccessKey + "\n" + bucket.SecretKey, secret: true}
+		bucket.AccessKey, bucket.SecretKey = "", ""
+		rest.Snapshots, schedule.Bucket = &schedule, &bucket
+	}
+	lines, err := flatten(rest)
 	for _, line := range lines {
 		section, setting, nested := strings.Cut(line, ".")
 		if !nested || strings.Contains(section, ":") {

@@ -1,0 +1,44 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// PreviewWithoutSecrets says which nodes would change. It cannot show how, since plans hold passwords.
+func (o *Operator) PreviewWithoutSecrets(ctx context.Context) (*Report, error) {
+	c, err := o.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	signatures := map[string]string{}
+	for _, a := range c.answers.Where(runs) {
+		signatures[a.Status.Plan.Owner] = a.Status.Plan.RecordSignature
+	}
+	wanted, err := o.Fleet.Wanted(signatures)
+	if err != nil {
+		return nil, fmt.Errorf("working out the cluster file's plans: %w", err)
+	}
+	r := &Report{Format: Format, Cluster: o.Fleet.Name(), Rollout: c.rollout, Nodes: []NodeChange{}, left: c.left()}
+	r.unknown = c.rollout.ID != 0 && c.rollout.State != nodeapi.RolloutDone
+	r.Notes = []string{"without the secrets file there is no diff, no check of whether the change is safe, and no word on this rekindle's own firstboot"}
+	for _, owner := range append(o.Fleet.Declared(), o.Fleet.Pools...) {
+		n := NodeChange{Name: owner.Name, Standing: Running, To: plan.Ref{Hash: wanted[owner.Name]}, unseen: true}
+		for _, a := range c.answers.Where(runs) {
+			if p := a.Status.Plan; p.Owner == owner.Name && (n.From.IsZero() || p.Good.Hash != n.To.Hash) {
+				n.From, n.Was = p.Good, p.Versions
+			}
+		}
+		switch {
+		case owner.Undeclared:
+		case n.From.IsZero():
+			r.Notes, r.unknown = append(r.Notes, owner.Name+" was not compared, since no machine that runs its plan answers"), true
+		default:
+			r.Nodes, r.Changed = append(r.Nodes, n), r.Changed || n.From.Hash != n.To.Hash
+		}
+	}
+	return r, nil
+}
