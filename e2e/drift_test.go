@@ -115,7 +115,7 @@ nodes:
 		c.Edit(`{manifests: [job.yaml, more.yaml], nodes: [{name: w-1, units: [{name: broken.service, content: "[Service]\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n"}]}]}`)
 		c.Apply(1, "Widget default/first stays in the cluster, although no manifest declares it", "Service default/hook stays in the cluster, although only the stopped rollout")
 		c.Edit("{manifests: [job.yaml], nodes: [{name: w-1, units: null}]}")
-		if said := c.Apply(0, "Service default/hook stays", "Widget default/first stays").String(); strings.Count(said, "stays in the cluster") != 2 {
+		if said := c.Apply(0, "Service default/hook stays", "Widget default/first stays").String(); strings.Count(said, "stays in the cluster, although") != 2 {
 			c.T.Errorf("more is named than those two:\n%s", said)
 		}
 	})
