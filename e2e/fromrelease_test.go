@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -54,13 +52,6 @@ func TestFromRelease(t *testing.T) {
 	clone := scenario.Clone{Machine: "burst-525400000001", Pool: "burst", OS: lab.Flatcar, MAC: "52:54:00:00:00:01", Address: "192.0.2.131"}
 	all := append(c.Names(), clone.Machine)
 	oldConfigs := []scenario.Config{c.KeepConfig("cp-3"), c.KeepConfig("w-1")}
-	secretIs := func(c *scenario.Cluster, want string) {
-		c.T.Helper()
-		c.Eventually("the Secret says "+want, func(ctx context.Context) error {
-			got, err := c.TryKubectl(ctx, "get", "secret", "kept", "-o", "go-template={{.data.word | base64decode}}")
-			return errors.Join(err, scenario.Contains(got, want))
-		})
-	}
 	runsToday := func(c *scenario.Cluster, names ...string) {
 		c.T.Helper()
 		c.RunPlan(2, names...)
@@ -91,7 +82,7 @@ func TestFromRelease(t *testing.T) {
 		if !maps.Equal(bootIDs(c), before) {
 			c.T.Error("a machine has rebooted")
 		}
-		secretIs(c, "before")
+		secretSays(c, "before")
 		c.Running("web", 1)
 		c.Running("burst", 1)
 		c.Reaches("burst", "web")
@@ -114,7 +105,7 @@ func TestFromRelease(t *testing.T) {
 		c.Kubectl("patch", "secret", "kept", "-p", `{"stringData": {"word": "after"}}`)
 		c.Recover("--snapshot", "old.db")
 		c.Wait()
-		secretIs(c, "before")
+		secretSays(c, "before")
 		runsToday(c, all...)
 		c.Ready(all...)
 		c.Running("web", 1)

@@ -86,7 +86,7 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 		firstboot[n.Arch] = digest(binary)
 		out.Files[artifactPath(firstboot[n.Arch])] = binary
 	}
-	p, err := newPlanner(cluster, in.Secrets, in.Lock, firstboot, nil)
+	p, err := newPlanner(cluster, in.Secrets, in.Lock, firstboot)
 	if err != nil {
 		return nil, err
 	}
@@ -111,9 +111,9 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 	if err := out.addArtifacts(cluster.Artifacts, configs); err != nil {
 		return nil, err
 	}
-	out.Lock = nextLock(in.Lock, configs, firstboot)
+	out.Lock = nextLock(in.Lock, configs, firstboot).WithKeys(in.Secrets)
 	out.Lock.Cluster, out.Lock.CA, out.Lock.Rekindle = cluster.Name, root.Fingerprint(), in.Version
-	out.Lock.Keys, out.Lock.Issuers = in.Secrets.Fingerprints(), p.Issuers()
+	out.Lock.Issuers = p.Issuers()
 	out.Index = newIndex(c, out.Lock, configs)
 	return out, nil
 }
@@ -251,5 +251,5 @@ func artifactPath(digest string) string { return "artifacts/sha256/" + digest }
 
 // EncryptionConfig returns Rekindle's own, which control planes have beside their plan. It holds keys.
 func EncryptionConfig(secrets *pki.Secrets) ([]byte, error) {
-	return planner.EncryptionConfig(secrets.EncryptionKeys)
+	return planner.EncryptionConfig(secrets)
 }

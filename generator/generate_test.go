@@ -125,35 +125,20 @@ func TestExamplesGenerateTheSameBytesEveryTime(t *testing.T) {
 	}
 }
 
-func TestPlanHashesAreThoseOfGenerate(t *testing.T) {
-	text := withWorkers(t, 2)
-	out := generate(t, text, generator.Lock{})
-	hashes, err := generator.PlanHashes(parse(t, text), inputs(t, out.Lock).Secrets, out.Lock, nil)
-	if err != nil || len(hashes) != len(out.Lock.Nodes) {
-		t.Fatalf("got %v, %v", hashes, err)
-	}
-	for name, n := range out.Lock.Nodes {
-		if hashes[name] != n.Plan {
-			t.Errorf("%s: got %s, want %s", name, hashes[name], n.Plan)
-		}
-	}
-}
-
-func TestPlanHashesNeedNoKeys(t *testing.T) {
+func TestOutlinesNeedNoKeys(t *testing.T) {
 	t.Setenv("KEY", "hunter2")
 	text := example(t, "minimal.yaml") + "etcd: {snapshots: {s3: {endpoint: 'https://s3.test', bucket: backups, accessKey: env:KEY, secretKey: env:KEY}}}\n"
 	out := generate(t, text, generator.Lock{})
-	secrets, signatures := inputs(t, out.Lock).Secrets, map[string]string{}
+	secrets := inputs(t, out.Lock).Secrets
+	outlines := must.Get(generator.Outlines(parse(t, text), must.Get(secrets.Public()), out.Lock))
+	edited := must.Get(generator.Outlines(parse(t, text+"pki: {certLifetime: 100h}\n"), secrets, out.Lock))
 	for name, sealed := range out.Plans {
-		p := must.Get(plan.Open(must.Get(secrets.Trust()), sealed)).Plan
-		if signatures[name] = p.SignedRecord.Signature; bytes.Contains(sealed, []byte("hunter2")) != p.Node.Has(pki.Etcd) {
+		p := must.Get(plan.Open(must.Get(secrets.Trust()), sealed))
+		if bytes.Contains(sealed, []byte("hunter2")) != p.Node.Has(pki.Etcd) {
 			t.Errorf("whether %s has the bucket's keys does not go by its roles", name)
 		}
-	}
-	hashes := must.Get(generator.PlanHashes(parse(t, text), must.Get(secrets.Public()), out.Lock, signatures))
-	for name, locked := range out.Lock.Nodes {
-		if hashes[name] != locked.Plan {
-			t.Errorf("%s has another hash", name)
+		if got := p.Plan.Outline(p.Envelope.Firstboot); got != outlines[name] || got == edited[name] {
+			t.Errorf("%s has the outline %s; the cluster file's is %s, and %s after an edit", name, got, outlines[name], edited[name])
 		}
 	}
 }

@@ -18,17 +18,19 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// lockFormat 2 has added Credentials, and Keys and Issuers, which a lock of format 1 gets from its next Generate.
+// lockFormat 2 has added Credentials and Stage, and Keys and Issuers, which a lock of format 1 gets from its next Generate.
 const lockFormat = 2
 
 // Lock is what one run of Generate must tell the next. It holds no secret and belongs in git. The
 // zero value is the lock of a cluster that was never generated.
 type Lock struct {
 	Cluster string `json:"cluster"`
-	// CA is the fingerprint of the cluster's root certificate.
+	// CA is the fingerprint of the cluster's first root certificate.
 	CA string `json:"ca"`
 	// Keys holds a fingerprint of each kind of key that the configs were made with.
 	Keys map[string]string `json:"keys,omitempty"`
+	// Stage says how far those have been rotated.
+	Stage pki.Stage `json:"stage,omitzero"`
 	// Issuers are all that service-account tokens were ever issued by. They stay accepted.
 	Issuers []string `json:"issuers,omitempty"`
 	// Rekindle is the version that last generated.
@@ -177,6 +179,12 @@ func (l Lock) Check(c *Cluster, secrets *pki.Secrets) error {
 // checkKeys refuses keys other than those that the machines have. A config with them would pass for
 // unchanged, since plans hold no key.
 func (l Lock) checkKeys(secrets *pki.Secrets) error {
+	switch step := secrets.Rotation.Step; {
+	case step > l.Stage.Step:
+		return nil // a rotation writes the secrets file first
+	case step < l.Stage.Step:
+		return errors.New("the secrets file is older than the lock file; get the one that `rekindle rotate` last wrote")
+	}
 	var changed []string
 	for name, fingerprint := range secrets.Fingerprints() {
 		if was, known := l.Keys[name]; known && was != fingerprint {
@@ -189,6 +197,16 @@ func (l Lock) checkKeys(secrets *pki.Secrets) error {
 	return fmt.Errorf("the secrets file has been edited: it holds other %s than the cluster's configs, and a machine with those "+
 		"would not fit the rest; restore the file, or run `rekindle lock --afresh` if no machine runs the earlier configs",
 		strings.Join(changed, " and "))
+}
+
+// WithKeys returns the lock for configs that are made with some secrets. A new root ends every credential.
+func (l Lock) WithKeys(secrets *pki.Secrets) Lock {
+	r := secrets.Rotation
+	if r.Is(pki.RootKind, pki.DropPhase) && r.Stage != l.Stage {
+		l.Credentials = nil
+	}
+	l.Keys, l.Stage = secrets.Fingerprints(), r.Stage
+	return l
 }
 
 // Pins returns a lock that has only the pins of this one.

@@ -88,32 +88,48 @@ func sshIdentity(pem []byte) ([]age.Identity, error) {
 
 // backupKey is derived, so that every secrets file has one. It is an SSH key because age has no other kind
 // that can be made from a seed.
-func (s *Secrets) backupKey() (ed25519.PrivateKey, error) {
-	if len(s.IdentitySeed) == 0 {
+func backupKey(identitySeed []byte) (ed25519.PrivateKey, error) {
+	if len(identitySeed) == 0 {
 		return nil, errors.New("only the secrets file opens a snapshot from the bucket")
 	}
-	seed, err := hkdf.Key(sha256.New, s.IdentitySeed, nil, "rekindle backups v1", ed25519.SeedSize)
+	seed, err := hkdf.Key(sha256.New, identitySeed, nil, "rekindle backups v1", ed25519.SeedSize)
 	if err != nil {
 		return nil, fmt.Errorf("deriving the key for backups: %w", err)
 	}
 	return ed25519.NewKeyFromSeed(seed), nil
 }
 
-// BackupIdentity opens the snapshots that nodes upload. No node has it.
-func (s *Secrets) BackupIdentity() (age.Identity, error) {
-	key, err := s.backupKey()
-	if err != nil {
-		return nil, err
+// BackupIdentities open the snapshots that nodes upload, or once did. No node has them.
+func (s *Secrets) BackupIdentities() (identities []age.Identity, err error) {
+	seeds := append([][]byte{s.IdentitySeed}, s.Retired.IdentitySeeds...)
+	if s.Rotation.OtherSeed != nil {
+		seeds = append(seeds, s.Rotation.OtherSeed)
 	}
-	return agessh.NewEd25519Identity(key)
+	for _, seed := range seeds {
+		key, err := backupKey(seed)
+		if err != nil {
+			return nil, err
+		}
+		identity, err := agessh.NewEd25519Identity(key)
+		if err != nil {
+			return nil, err
+		}
+		identities = append(identities, identity)
+	}
+	return identities, nil
 }
 
-// BackupRecipient returns the public half of BackupIdentity, as an SSH public key.
+// BackupRecipient returns the SSH public key to which snapshots are encrypted. A new root's counts from the
+// first phase, since a snapshot then holds the new identities.
 func (s *Secrets) BackupRecipient() (string, error) {
 	if s.PublicBackupKey != "" {
 		return s.PublicBackupKey, nil
 	}
-	key, err := s.backupKey()
+	seed := s.IdentitySeed
+	if s.Rotation.Is(RootKind, TrustPhase) {
+		seed = s.Rotation.OtherSeed
+	}
+	key, err := backupKey(seed)
 	if err != nil {
 		return "", err
 	}

@@ -62,7 +62,7 @@ func TestACredentialHoldsNoKeyOfTheCluster(t *testing.T) {
 	file := must.Get(must.Get(secrets.Credential(holder)).Marshal())
 	// What it says of its holder beside the certificate counts for nothing.
 	got := must.Get(ParseCredential(bytes.Replace(file, []byte(`"backup"`), []byte(`"operator"`), 1)))
-	if _, err := got.Cluster.BackupIdentity(); err == nil || got.Holder != holder || bytes.Count(file, []byte("BEGIN PRIVATE KEY")) != 1 ||
+	if _, err := got.Cluster.BackupIdentities(); err == nil || got.Holder != holder || bytes.Count(file, []byte("BEGIN PRIVATE KEY")) != 1 ||
 		got.Cluster.EncryptionKeys != nil || must.Get(got.Cluster.BackupRecipient()) != must.Get(secrets.BackupRecipient()) {
 		t.Errorf("it is\n%s", file)
 	}

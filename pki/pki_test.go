@@ -96,7 +96,7 @@ func TestDamagedSecretsAreNamedAndNeverQuoted(t *testing.T) {
 	for want, text := range map[string]string{
 		"damaged":              file[:len(file)/2],
 		"not a secrets file":   "",
-		"needs a newer":        strings.Replace(file, `"format": 1`, `"format": 2`, 1),
+		"needs a newer":        strings.Replace(file, `"format": 1`, `"format": 3`, 1),
 		"etcdCA: reading a CA": string(must.Get(mixed.Marshal(nil))),
 	} {
 		if _, err := pki.ParseSecrets([]byte(text), ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "BEGIN") {

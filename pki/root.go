@@ -4,31 +4,52 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-jose/go-jose/v4"
 )
 
-// Trust is the public half of the root: what a node checks identities and signatures against.
-type Trust struct {
-	roots []*x509.Certificate
+// Roots are the certificates of a cluster's roots, in PEM.
+type Roots struct {
+	// Founder is the fingerprint of the first. It may be empty while that is the first of Trusted.
+	Founder string `json:"founder,omitempty"`
+	Trusted string `json:"trusted"`
+	Retired string `json:"retired,omitempty"`
 }
 
-// ParseTrust reads the root's certificates from PEM.
-func ParseTrust(bundle []byte) (*Trust, error) {
-	roots, err := ParseCertificates(bundle)
+// Trust is the public half of the root: what a node checks identities and signatures against.
+type Trust struct {
+	founder        string
+	roots, retired []*x509.Certificate
+}
+
+// Trust parses the certificates.
+func (r Roots) Trust() (t *Trust, err error) {
+	t = &Trust{founder: r.Founder}
+	if t.roots, err = ParseCertificates([]byte(r.Trusted)); err == nil && r.Retired != "" {
+		t.retired, err = ParseCertificates([]byte(r.Retired))
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Trust{roots: roots}, nil
+	if t.founder == "" {
+		t.founder = fmt.Sprintf("sha256:%x", sha256.Sum256(t.roots[0].Raw))
+	}
+	return t, nil
 }
 
-// Fingerprint names the cluster's CA, as "sha256:" and hex digits.
-func (t *Trust) Fingerprint() string {
-	sum := sha256.Sum256(t.roots[0].Raw)
-	return "sha256:" + hex.EncodeToString(sum[:])
+// ParseTrust reads the root's certificates from PEM.
+func ParseTrust(bundle []byte) (*Trust, error) { return Roots{Trusted: string(bundle)}.Trust() }
+
+// Fingerprint names the cluster by its first root, as "sha256:" and hex digits.
+func (t *Trust) Fingerprint() string { return t.founder }
+
+// WithRetired also accepts what retired roots have signed. It is for reading what the cluster itself has
+// stored, and never for what a caller brings.
+func (t *Trust) WithRetired() *Trust {
+	return &Trust{founder: t.founder, roots: slices.Concat(t.roots, t.retired)}
 }
 
 // Pool returns the roots for TLS.

@@ -2,28 +2,29 @@ package pki
 
 import (
 	"crypto"
-	"crypto/ecdsa"
 	"crypto/ed25519"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
 
 const (
-	secretsFormat = 1
-	caYears       = 30
-	seedSize      = 32
+	// A secrets file has rotatedFormat from its first rotation on, since an earlier rekindle would lose keys from it.
+	firstFormat, rotatedFormat = 1, 2
+
+	rootName = "rekindle-root"
+	caYears  = 30
+	seedSize = 32
 )
 
-// Chain is a list of CAs. The first signs and all are trusted, which leaves room for rotation.
+// Chain is a list of CAs. The first signs and all are trusted.
 type Chain []KeyPair
 
 // Bundle returns the public certificates in PEM.
@@ -60,6 +61,16 @@ type Secrets struct {
 	EncryptionKeys [][]byte `json:"encryptionKeys"`
 	// IdentitySeed is what the nodes' keys are derived from.
 	IdentitySeed []byte `json:"identitySeed"`
+
+	Rotation Rotation `json:"rotation,omitzero"`
+	// Founder is the fingerprint of the cluster's first root, by which it is known for good.
+	Founder string `json:"founder,omitempty"`
+	// PlanKeys encrypt the plans that etcd holds. A first-day config must open those, so they change only with the root.
+	PlanKeys [][]byte `json:"planKeys,omitempty"`
+	// Bridges are the certificate of each Kubernetes CA, signed by the one before, newest first.
+	Bridges []string `json:"bridges,omitempty"`
+	Retired Retired  `json:"retired,omitzero"`
+
 	// Recipients are the age keys to which Marshal has encrypted the file. age itself does not tell.
 	Recipients []string `json:"recipients,omitempty"`
 	// PublicBackupKey is set only in what Public returns, which cannot derive it.
@@ -72,29 +83,13 @@ func (s Secrets) String() string { return "secrets of cluster " + s.Cluster }
 // NewSecrets makes the secrets of a new cluster.
 func NewSecrets(cluster string, now time.Time) (*Secrets, error) {
 	s := &Secrets{
-		Format: secretsFormat, Cluster: cluster, Created: now.UTC().Truncate(time.Second),
+		Format: firstFormat, Cluster: cluster, Created: now.UTC().Truncate(time.Second),
 		EncryptionKeys: [][]byte{randomSeed()}, IdentitySeed: randomSeed(),
 	}
-	var err error
-	if s.RootCA, err = s.newCA("rekindle-root", ed25519.NewKeyFromSeed(randomSeed())); err != nil {
-		return nil, err
-	}
-	for name, chain := range map[string]*Chain{"kubernetes": &s.KubernetesCA, "front-proxy-ca": &s.FrontProxyCA, "etcd-ca": &s.EtcdCA} {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		if err != nil {
-			return nil, fmt.Errorf("making the key of %s: %w", name, err)
-		}
-		if *chain, err = s.newCA(name, key); err != nil {
-			return nil, err
-		}
-	}
-	accountKey, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return nil, fmt.Errorf("making the service-account key: %w", err)
-	}
-	accountPEM, err := EncodeKey(accountKey)
-	s.ServiceAccountKeys = []string{accountPEM}
-	return s, err
+	root, rootErr := s.newCA(rootName, ed25519.NewKeyFromSeed(randomSeed()), s.Created)
+	accountKey, accountErr := newServiceAccountKey()
+	s.RootCA, s.ServiceAccountKeys = Chain{root}, []string{accountKey}
+	return s, errors.Join(rootErr, accountErr, s.addCAs("", s.Created))
 }
 
 func randomSeed() []byte {
@@ -103,27 +98,37 @@ func randomSeed() []byte {
 	return seed
 }
 
-func (s *Secrets) newCA(name string, key crypto.Signer) (Chain, error) {
+func (s *Secrets) newCA(name string, key crypto.Signer, now time.Time) (KeyPair, error) {
 	t := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name, Organization: []string{s.Cluster}},
 		// A day covers a hardware clock that is kept in local time.
 		NotBefore:             s.Created.Add(-24 * time.Hour),
-		NotAfter:              s.Created.AddDate(caYears, 0, 0),
+		NotAfter:              now.UTC().AddDate(caYears, 0, 0),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 	}
 	cert, err := sign(t, t, key.Public(), key)
 	if err != nil {
-		return nil, err
+		return KeyPair{}, err
 	}
 	keyPEM, err := EncodeKey(key)
-	return Chain{{Cert: cert, Key: keyPEM}}, err
+	return KeyPair{Cert: cert, Key: keyPEM}, err
 }
 
 // Root opens the root key.
-func (s *Secrets) Root() (*Root, error) {
-	ca, err := s.RootCA.Signer()
+func (s *Secrets) Root() (*Root, error) { return s.openRoot(s.RootCA, s.IdentitySeed) }
+
+// NextRoot returns nil unless there is a root that is trusted and not yet used.
+func (s *Secrets) NextRoot() (*Root, error) {
+	if !s.Rotation.Is(RootKind, TrustPhase) {
+		return nil, nil
+	}
+	return s.openRoot(lastFirst(s.RootCA), s.Rotation.OtherSeed)
+}
+
+func (s *Secrets) openRoot(chain Chain, seed []byte) (*Root, error) {
+	ca, err := chain.Signer()
 	if err != nil {
 		return nil, fmt.Errorf("rootCA: %w", err)
 	}
@@ -132,12 +137,17 @@ func (s *Secrets) Root() (*Root, error) {
 		return nil, errors.New("rootCA: the key is not Ed25519")
 	}
 	trust, err := s.Trust()
-	return &Root{Trust: trust, cert: ca.cert, key: key, seed: s.IdentitySeed}, err
+	return &Root{Trust: trust, cert: ca.cert, key: key, seed: seed}, err
+}
+
+// Roots returns the certificates of all roots that the cluster has had.
+func (s *Secrets) Roots() Roots {
+	return Roots{Founder: s.Founder, Trusted: s.RootCA.Bundle(), Retired: strings.Join(s.Retired.Roots, "")}
 }
 
 // Trust returns the public half of the root.
 func (s *Secrets) Trust() (*Trust, error) {
-	trust, err := ParseTrust([]byte(s.RootCA.Bundle()))
+	trust, err := s.Roots().Trust()
 	if err != nil {
 		return nil, fmt.Errorf("rootCA: %w", err)
 	}
@@ -156,6 +166,7 @@ func (s *Secrets) Public() (*Secrets, error) {
 	return &Secrets{
 		Format: s.Format, Cluster: s.Cluster, Created: s.Created, PublicBackupKey: backups, RootCA: certificates(s.RootCA),
 		KubernetesCA: certificates(s.KubernetesCA), FrontProxyCA: certificates(s.FrontProxyCA), EtcdCA: certificates(s.EtcdCA),
+		Founder: s.Founder, Retired: Retired{Roots: s.Retired.Roots},
 	}, err
 }
 
@@ -177,12 +188,12 @@ func (s *Secrets) check() error {
 	switch {
 	case len(s.ServiceAccountKeys) == 0:
 		return errors.New("serviceAccountKeys is empty")
-	case len(s.EncryptionKeys) == 0 || len(s.EncryptionKeys[0]) != seedSize:
-		return errors.New("encryptionKeys holds no 32-byte key")
+	case len(s.EncryptionKeys) == 0 || slices.ContainsFunc(slices.Concat(s.EncryptionKeys, s.Retired.EncryptionKeys), func(key []byte) bool { return len(key) != seedSize }):
+		return errors.New("encryptionKeys holds no key, or one that is not 32 bytes long")
 	case len(s.IdentitySeed) != seedSize:
 		return errors.New("identitySeed is not 32 bytes long")
 	}
-	return nil
+	return s.Rotation.check(s)
 }
 
 // Fingerprints returns a digest of each kind of key, by its name in the file. They give no key away.

@@ -71,7 +71,7 @@ func ParseSecrets(file []byte, ageKey string) (*Secrets, error) {
 	if json.Unmarshal(file, &version) != nil || version.Format == 0 {
 		return nil, errors.New("this is not a secrets file, or it is damaged")
 	}
-	if version.Format != secretsFormat {
+	if version.Format != firstFormat && version.Format != rotatedFormat {
 		return nil, fmt.Errorf("the secrets file has format %d, which needs a newer rekindle", version.Format)
 	}
 	var s Secrets

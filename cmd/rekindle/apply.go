@@ -9,11 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/operate/apply"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
-	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -94,7 +92,7 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 		a.output = filepath.Join(w.Dir, workspace.OutputName)
 	}
 	operator := &apply.Operator{
-		Workspace: w, Fleet: f, Inputs: generator.Inputs{Firstboot: carried.Firstboot, Version: buildVersion()},
+		Workspace: w, Fleet: f, Inputs: carriedInputs(),
 		Artifacts: filepath.Join(a.output, "artifacts"), By: fleet.WhoAmI(), Force: a.force, Progress: cmd.ErrOrStderr(), Timeout: a.timeout,
 		DeleteLocalData: a.deleteLocalData,
 	}

@@ -12,10 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/internal/operate/repair"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
+	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -34,6 +36,11 @@ func (g *globals) open(needs pki.Access) (*workspace.Workspace, error) {
 		return nil, fmt.Errorf("the credential %s has the role %s, and this command needs %s", w.Credential.Holder.Name, w.Credential.Holder.Role, needs)
 	}
 	return w, err
+}
+
+// carriedInputs are what this rekindle brings to a plan.
+func carriedInputs() generator.Inputs {
+	return generator.Inputs{Firstboot: carried.Firstboot, Version: buildVersion()}
 }
 
 // openFleet opens the cluster for a command that only looks at its nodes.
@@ -57,15 +64,16 @@ func (r *repairFlags) register(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&r.timeout, "timeout", 10*time.Minute, "how long each step may take; 0 never gives up")
 }
 
-func (r *repairFlags) open(cmd *cobra.Command, g *globals, needs pki.Access) (*repair.Operator, error) {
+func (r *repairFlags) open(cmd *cobra.Command, g *globals, needs pki.Access) (*repair.Operator, *workspace.Workspace, error) {
 	if err := checkTimeout(r.timeout); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	w, err := g.open(needs)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return r.operator(cmd, w)
+	operator, err := r.operator(cmd, w)
+	return operator, w, err
 }
 
 func (r *repairFlags) operator(cmd *cobra.Command, w *workspace.Workspace) (*repair.Operator, error) {
@@ -73,12 +81,16 @@ func (r *repairFlags) operator(cmd *cobra.Command, w *workspace.Workspace) (*rep
 	if err != nil {
 		return nil, err
 	}
-	return &repair.Operator{Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, DeleteLocalData: r.deleteLocalData, Confirm: func(question string) error {
-		if r.yes {
-			return nil
-		}
-		return confirm(cmd, question)
-	}}, nil
+	return &repair.Operator{
+		Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, DeleteLocalData: r.deleteLocalData,
+		Keys: repair.Keys{Secrets: w.Secrets, Dir: w.Dir, Plans: func() (map[string][]byte, error) { return w.Plans(carriedInputs()) }},
+		Confirm: func(question string) error {
+			if r.yes {
+				return nil
+			}
+			return confirm(cmd, question)
+		},
+	}, nil
 }
 
 func registerLocalData(cmd *cobra.Command, consent *bool) {

@@ -33,14 +33,7 @@ quorum exists; the other two can replace a live cluster. It is safe to repeat.`,
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkTimeout(flags.timeout); err != nil {
-				return err
-			}
-			w, err := g.open(pki.FullAccess)
-			if err != nil {
-				return err
-			}
-			operator, err := flags.operator(cmd, w)
+			operator, w, err := flags.open(cmd, g, pki.FullAccess)
 			if err != nil {
 				return err
 			}
@@ -67,6 +60,9 @@ quorum exists; the other two can replace a live cluster. It is safe to repeat.`,
 			}
 			out := cmd.OutOrStdout()
 			fmt.Fprintf(out, "Recovery %d has quorum on %s. Commit the lock file; `rekindle wait` follows the rest.\n", result.Count, fleet.Names(result.Voters))
+			if result.Rekeyed {
+				fmt.Fprintln(out, "Then run `rekindle apply`, so that a machine that is off now gets today's keys too.")
+			}
 			if len(result.Missing) > 0 {
 				fmt.Fprintf(out, "Not in it yet: %s. `rekindle status` says why.\n", fleet.Names(result.Missing))
 			}

@@ -10,6 +10,7 @@ import (
 
 func newRemoveCommand(g *globals) *cobra.Command {
 	var flags repairFlags
+	var wipe bool
 	cmd := &cobra.Command{
 		Use:   "remove NODE|POOL",
 		Short: "Drain a node and take it out of the cluster for good",
@@ -24,11 +25,12 @@ config stays valid.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: g.completeNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			operator, err := flags.open(cmd, g, pki.FullAccess)
+			operator, _, err := flags.open(cmd, g, pki.FullAccess)
 			if err != nil {
 				return err
 			}
 			defer operator.Fleet.Close()
+			operator.Wipe = wipe
 			removed, err := operator.Remove(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -42,6 +44,9 @@ config stays valid.`,
 			default:
 				fmt.Fprintf(out, "%s is removed. Commit the lock file.\n", removed.Name)
 			}
+			if wipe {
+				fmt.Fprintln(out, "Its keys and data are erased. A seed disk, or user-data that a platform keeps, still holds its config.")
+			}
 			if removed.Declared {
 				fmt.Fprintf(out, "Next, delete it from %s and run `rekindle generate`. If you keep it there, generate gives it a new identity to be reimaged with.\n", g.file)
 			}
@@ -52,6 +57,7 @@ config stays valid.`,
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&wipe, "wipe", false, "also erase the machine's keys and data, with all that is on its declared disks")
 	registerLocalData(cmd, &flags.deleteLocalData)
 	return cmd
 }

@@ -5,10 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/renumber"
-	"github.com/rekindle-k8s/rekindle/internal/workspace/carried"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -24,19 +22,12 @@ Run before the machines move, it saves a snapshot and lets "rekindle generate" m
 The exit status is 1 until every node answers at its address. It is safe to repeat.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkTimeout(flags.timeout); err != nil {
-				return err
-			}
-			w, err := g.open(pki.FullAccess)
-			if err != nil {
-				return err
-			}
-			repairer, err := flags.operator(cmd, w)
+			repairer, w, err := flags.open(cmd, g, pki.FullAccess)
 			if err != nil {
 				return err
 			}
 			defer repairer.Fleet.Close()
-			operator := renumber.Operator{Operator: repairer, Workspace: w, Inputs: generator.Inputs{Firstboot: carried.Firstboot, Version: buildVersion()}}
+			operator := renumber.Operator{Operator: repairer, Workspace: w, Inputs: carriedInputs()}
 			result, err := operator.Renumber(cmd.Context())
 			if err != nil {
 				return err

@@ -19,7 +19,7 @@ It refuses to break quorum, or to reset the last node that holds the cluster's d
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: g.completeNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			operator, err := flags.open(cmd, g, pki.OperatorAccess)
+			operator, _, err := flags.open(cmd, g, pki.OperatorAccess)
 			if err != nil {
 				return err
 			}

@@ -49,6 +49,7 @@ func (o *Operator) Operations() []Operation {
 		{"reset", always, func() { o.attempt("reset", pick(o, c.Names()), "--yes") }},
 		{"generate", always, func() { o.attempt("generate") }},
 		{"lose-lock", always, func() { c.Must(os.Remove(filepath.Join(c.Site.Dir, "cluster.lock"))) }},
+		{"rotate", always, o.rotate},
 		{"snapshot", always, o.snapshot},
 		{"restore", func() bool { return len(o.backups) > 0 }, o.restore},
 	}
@@ -130,7 +131,7 @@ func (o *Operator) remove() {
 	name := pick(o, o.spare())
 	switch o.random.IntN(3) {
 	case 0:
-		o.attempt("remove", name, "--yes")
+		o.attempt("remove", name, "--yes", fmt.Sprint("--wipe=", o.random.IntN(2) == 0))
 		o.c.Undeclare(name)
 	case 1:
 		o.c.Undeclare(name)
@@ -194,6 +195,11 @@ func (o *Operator) wipeMajority() {
 	o.judge.Writer.Paused(func() {
 		o.c.Reimage(slices.DeleteFunc(o.c.ControlPlanes(), func(name string) bool { return name == survivor })...)
 	})
+}
+
+// rotate may stop after a phase, which leaves the rest to doctor's advice.
+func (o *Operator) rotate() {
+	o.attempt("rotate", pick(o, []string{"encryption-key", "service-account", "ca", "--all"}), "--yes", "--until", pick(o, []string{"trust", "drop"}))
 }
 
 func (o *Operator) snapshot() {

@@ -140,7 +140,7 @@ type advice struct {
 }
 
 var (
-	command     = regexp.MustCompile("`rekindle (remove [a-z0-9]+|reset [a-z0-9]+|recover --from [a-z0-9]+|lock --from-cluster|wait --for rollout)`")
+	command     = regexp.MustCompile("`rekindle (remove [a-z0-9]+|reset [a-z0-9]+|recover --from [a-z0-9]+|rotate|lock --from-cluster|wait --for rollout)`")
 	reimageSome = regexp.MustCompile(`reimage ([a-z0-9, ]+?)(?: with newly|, after)`)
 )
 

@@ -105,7 +105,7 @@ var (
 	}
 	workload = program{
 		name:     "workload",
-		revision: "1", // raise it with each change to e2e/tools/workload
+		revision: "2", // raise it with each change to e2e/tools/workload
 		binaries: map[string]string{"pause": "./pause", "workload": "./workload"},
 	}
 )

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
@@ -21,11 +20,7 @@ const readTimeout = 2 * time.Second
 // read fails, as a client behind a load balancer would.
 func (c *Cluster) UseAPI() *Caller {
 	c.T.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
-	c.Must(err)
-	tlsConfig, err := rest.TLSConfigFor(config)
-	c.Must(err)
-	transport := &http.Transport{TLSClientConfig: tlsConfig, DialContext: c.dial}
+	transport := &http.Transport{TLSClientConfig: c.adminTLS(), DialContext: c.dial}
 	var servers []*corev1.CoreV1Client
 	for _, name := range c.ControlPlanes() {
 		host := "https://" + netip.AddrPortFrom(c.Address(name), plan.APIServerPort).String()

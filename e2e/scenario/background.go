@@ -58,6 +58,13 @@ func (b *Command) Wait() Result {
 	return Result{Stdout: b.stdout.String(), Stderr: b.stderr.String(), Exit: b.cmd.ProcessState.ExitCode()}
 }
 
+// Kill ends the command as a power cut would.
+func (b *Command) Kill() {
+	b.c.T.Helper()
+	b.c.Must(b.cmd.Process.Kill())
+	b.Wait()
+}
+
 // Interrupt is Ctrl-C, then Wait.
 func (b *Command) Interrupt() Result {
 	b.c.T.Helper()

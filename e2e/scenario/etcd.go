@@ -3,7 +3,6 @@ package scenario
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
-	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // EtcdURL returns the client URL of a node's member.
@@ -28,19 +26,6 @@ func (c *Cluster) EtcdURL(name string) string {
 func (c *Cluster) Etcd(names ...string) *clientv3.Client {
 	c.T.Helper()
 	return c.EtcdWith(c.etcdTLS(), names...)
-}
-
-func (c *Cluster) etcdTLS() *tls.Config {
-	c.T.Helper()
-	ca, err := c.Secrets().EtcdCA.Signer()
-	c.Must(err)
-	pair, err := ca.Issue(pki.Subject{CommonName: "scenario", Client: true}, time.Now(), 24*time.Hour)
-	c.Must(err)
-	cert, err := pair.TLS()
-	c.Must(err)
-	roots := x509.NewCertPool()
-	roots.AddCert(ca.Certificate())
-	return &tls.Config{Certificates: []tls.Certificate{cert}, RootCAs: roots}
 }
 
 // EtcdWith is Etcd with other credentials.

@@ -7,9 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/rekindle-k8s/rekindle/e2e/judge"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 )
@@ -38,12 +35,8 @@ func (c *Cluster) Judge() *judge.Judge {
 	c.T.Helper()
 	c.WriteFile("everywhere.yaml", everywhere)
 	c.Kubectl("apply", "--filename", "everywhere.yaml")
-	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
-	c.Must(err)
-	admin, err := rest.TLSConfigFor(config)
-	c.Must(err)
 	j := &judge.Judge{
-		File: filepath.Join(c.Site.Dir, "cluster.yaml"), Dial: c.dial, EtcdTLS: c.etcdTLS(), KubeTLS: admin, Workload: "everywhere",
+		File: filepath.Join(c.Site.Dir, "cluster.yaml"), Dial: c.dial, EtcdTLS: c.etcdTLS(), KubeTLS: c.adminTLS(), Workload: "everywhere",
 		Read: func(node, path string) ([]byte, error) { return os.ReadFile(c.Machine(node).Path(path)) },
 		Fetch: func(ctx context.Context, pod, url string) (string, error) {
 			return c.TryKubectl(ctx, "exec", pod, "--", "/workload", "get", url)

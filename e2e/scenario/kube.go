@@ -1,7 +1,9 @@
 package scenario
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -108,11 +110,13 @@ func (c *Cluster) dial(ctx context.Context, network, address string) (net.Conn, 
 	return c.Lab.Dial(ctx, network, address)
 }
 
-// Kubeconfig returns the path of what "rekindle kubeconfig" printed.
+// Kubeconfig returns the path of what "rekindle kubeconfig" printed. It is issued again after a rotation of the CA.
 func (c *Cluster) Kubeconfig() string {
 	c.T.Helper()
 	path := filepath.Join(c.Site.Dir, "kubeconfig")
-	if _, err := os.Stat(path); err != nil {
+	kept, err := os.ReadFile(path)
+	if secrets, unreadable := c.secrets(); err != nil ||
+		unreadable == nil && !bytes.Contains(kept, base64.StdEncoding.AppendEncode(nil, []byte(secrets.KubernetesCA.Bundle()))) {
 		c.WriteFile("kubeconfig", c.Rekindle("kubeconfig"))
 	}
 	return path

@@ -105,13 +105,13 @@ func (b *Bucket) Put(ctx context.Context, name string, snapshot io.Reader) error
 }
 
 // Get writes a snapshot as it was before its upload.
-func (b *Bucket) Get(ctx context.Context, name string, identity age.Identity, to io.Writer) error {
+func (b *Bucket) Get(ctx context.Context, name string, identities []age.Identity, to io.Writer) error {
 	object, err := b.client.GetObject(ctx, b.config.Name, b.key(name), minio.GetObjectOptions{})
 	if err != nil {
 		return b.failed("reading "+name+" from", err)
 	}
 	defer object.Close()
-	plain, err := age.Decrypt(object, identity)
+	plain, err := age.Decrypt(object, identities...)
 	if err == nil {
 		_, err = io.Copy(to, plain)
 	}

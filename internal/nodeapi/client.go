@@ -115,6 +115,12 @@ func (c *Client) Reset(ctx context.Context) (Aside, error) {
 	return aside, err
 }
 
+// Wipe has a node that knows of its own tombstone erase its keys and data. It can be repeated until the next boot.
+func (c *Client) Wipe(ctx context.Context) (Wiped, error) {
+	wiped, _, err := call(ctx, c, RouteWipe, Nothing{})
+	return wiped, err
+}
+
 // Snapshot streams a snapshot from a node that has quorum, with etcd's SHA-256 at its end.
 func (c *Client) Snapshot(ctx context.Context, to io.Writer) error {
 	return c.KeptSnapshot(ctx, "", to)

@@ -72,12 +72,13 @@ func (e *WrongNodeError) Error() string {
 	return fmt.Sprintf("the machine at the address of %s runs the config of %s", e.Want, e.Got.Name)
 }
 
-// Verify checks that a lineage's epoch is the one that the root key signed.
+// Verify checks that a lineage's epoch is the one that the root key signed. That root may since have been
+// retired, so only etcd and control-plane nodes are believed about a lineage.
 func (l Lineage) Verify(trust *pki.Trust) error {
 	if l.Epoch == 0 {
 		return nil
 	}
-	epoch, err := l.Proof.Open(trust)
+	epoch, err := l.Proof.Open(trust.WithRetired())
 	if err != nil {
 		return err
 	}

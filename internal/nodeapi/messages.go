@@ -22,6 +22,7 @@ const (
 	RouteTombstone Call[plan.Signed[plan.Tombstone], Nothing] = "POST /v1/tombstone"
 	RouteRemove    Call[Removal, Nothing]                     = "POST /v1/remove"
 	RouteReset     Call[Nothing, Aside]                       = "POST /v1/reset"
+	RouteWipe      Call[Nothing, Wiped]                       = "POST /v1/wipe"
 	RouteSnapshot  Route                                      = "GET /v1/snapshot"
 	RouteRecover   Route                                      = "POST /v1/recover"
 	// RouteKubernetes is followed by a path of a control plane's API server, which it calls for the holder of a credential.
@@ -122,6 +123,8 @@ type View struct {
 	Revoked []plan.Signed[plan.Tombstone] `json:"revoked,omitempty"`
 	// Version is the API server's. A kubelet must not use one of an older minor release than its own.
 	Version plan.Version `json:"version,omitzero"`
+	// KeyStep is that of the node's keys.
+	KeyStep int `json:"keyStep,omitempty"`
 }
 
 // VouchQuery asks a node whether a CSR is its own. Both values are SHA-256 digests in hex.
@@ -179,6 +182,11 @@ type Aside struct {
 	Path string `json:"path,omitempty"`
 }
 
+// Wiped names what a node has had to leave of its keys and data.
+type Wiped struct {
+	Left []string `json:"left,omitempty"`
+}
+
 // LogsQuery selects lines of the node's journal.
 type LogsQuery struct {
 	// Unit is empty for all of Rekindle's units.
@@ -195,6 +203,13 @@ const (
 	KeyRecords    = "/rekindle/v1/records/"
 	KeyTombstones = "/rekindle/v1/tombstones/"
 	KeyManifests  = "/rekindle/v1/manifests/"
+	// KeyRollout holds the latest, and KeyPlans is followed by the name of a plan or of a list of them.
+	KeyRollout = "/rekindle/v1/rollout"
+	KeyPlans   = "/rekindle/v1/plans/"
+	// KeyCommitted is followed by an owner's name. KeyCore repeats the entries of control-plane and
+	// etcd nodes, which every blank node needs.
+	KeyCommitted = "/rekindle/v1/committed/"
+	KeyCore      = "/rekindle/v1/core/"
 	// KeyLatestManifest is followed by a manifest's name, and holds the hash that was last begun.
 	KeyLatestManifest = "/rekindle/v1/latest-manifest/"
 )

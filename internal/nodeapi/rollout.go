@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // A change reaches a cluster like this:
@@ -27,6 +28,7 @@ const (
 	RouteOffer         Call[SealedPlan, Nothing]       = "POST /v1/plan/offer"     // control-plane nodes too
 	RouteTry           Call[Try, Nothing]              = "POST /v1/plan/turn"      // control-plane nodes too
 	RouteMove          Call[Move, Nothing]             = "POST /v1/plan/move"
+	RouteRekey         Call[Move, Nothing]             = "POST /v1/plan/rekey"
 	RouteSafeguard     Call[Nothing, Safeguard]        = "POST /v1/safeguard" // control-plane nodes too
 	RouteArtifact      Route                           = "GET /v1/artifact"   // all nodes too
 	RouteUpload        Route                           = "PUT /v1/artifact"
@@ -155,8 +157,10 @@ type PlanStatus struct {
 	// Good is the plan that it runs, or during a trial the one that it would go back to.
 	Good     plan.Ref      `json:"good"`
 	Versions plan.Versions `json:"versions"`
-	// RecordSignature lets somebody without the root key work out the hash of the cluster file's plan.
-	RecordSignature string `json:"recordSignature,omitempty"`
+	// Outline is that of the plan which is in place. It shows whether that is the cluster file's.
+	Outline string `json:"outline,omitempty"`
+	// Rotated are the kinds of key in the latest rotation that it knows of.
+	Rotated []pki.KeyKind `json:"rotated,omitempty"`
 	// Embedded is the one in its config.
 	Embedded plan.Ref `json:"embedded"`
 	// Why completes "it runs this plan because". It is empty while a blank node has not decided.
@@ -183,8 +187,8 @@ type SealedPlan struct {
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
-// Move gives a node whose machine has a new address the plan for that. It takes the plan without a trial, since
-// the old one can no longer work. It can be repeated.
+// Move gives a node a plan without a trial, since the old one can no longer work: by RouteMove the one for its
+// machine's new address, and by RouteRekey one with the keys that a recovery needs. It can be repeated.
 type Move struct {
 	SealedPlan
 	// DryRun only asks whether the node would take it.

@@ -98,6 +98,8 @@ type Status struct {
 	Pool    string `json:"pool,omitempty"`
 	Cluster string `json:"cluster"`
 	Serial  int    `json:"serial"`
+	// Retiring names what on the node still depends on keys that are about to be dropped.
+	Retiring []string `json:"retiring,omitempty"`
 	// Time is the node's clock, and Started is when this run of firstboot began.
 	Time    time.Time `json:"time"`
 	Started time.Time `json:"started"`

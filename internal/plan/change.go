@@ -100,6 +100,9 @@ func (p *Plan) inputs() map[string]string {
 	for _, file := range p.Files {
 		inputs[file.Path] = fmt.Sprint(file.Mode, sha256.Sum256(file.Content))
 	}
+	for _, path := range keyPaths {
+		inputs[path] = p.Keys.Digests[path]
+	}
 	for _, unit := range p.Units {
 		inputs[unit.Path()] = fmt.Sprint(unit.Enabled, " ", unit.Content)
 	}

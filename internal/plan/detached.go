@@ -24,11 +24,8 @@ const detachedFormat = "rekindle-detached-plan-v1\n"
 // Detach encrypts an envelope. The key follows from the secret and the envelope, so that the same
 // input gives the same bytes and no key encrypts two envelopes.
 func Detach(envelope, secret []byte) (encrypted, key []byte, err error) {
-	if len(secret) == 0 {
-		return nil, nil, errors.New("there is no secret to encrypt the plan with")
-	}
 	salt := sha256.Sum256(envelope)
-	if key, err = hkdf.Key(sha256.New, secret, salt[:], detachedFormat, 32); err != nil {
+	if key, err = oneKey(secret, salt[:], detachedFormat); err != nil {
 		return nil, nil, err
 	}
 	aead, nonce, err := oneUse(key)
@@ -50,6 +47,14 @@ func Attach(encrypted, key []byte) ([]byte, error) {
 		return nil, errors.New("the detached plan is damaged, or belongs to another config")
 	}
 	return envelope, nil
+}
+
+// oneKey derives the key for the one message that has a salt as its digest.
+func oneKey(secret, salt []byte, purpose string) ([]byte, error) {
+	if len(secret) == 0 {
+		return nil, errors.New("there is no secret to encrypt with")
+	}
+	return hkdf.Key(sha256.New, secret, salt, purpose, 32)
 }
 
 // oneUse returns AES-GCM with a nonce of zeros, which is safe for a key that encrypts one message.

@@ -84,11 +84,8 @@ func (p *Plan) encryptionText(own []byte) (text []byte, known bool) {
 	case EncryptionConfigPath:
 		return own, true
 	default:
-		i := slices.IndexFunc(p.Files, func(f File) bool { return f.Path == path })
-		if i < 0 {
-			return nil, false
-		}
-		return p.Files[i].Content, true
+		text = p.File(path)
+		return text, text != nil
 	}
 }
 

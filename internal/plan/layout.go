@@ -60,6 +60,14 @@ const (
 // CertPath is where the CA's public bundle is; it is one of the plan's files.
 func (ca CA) CertPath() string { return "/etc/kubernetes/pki/" + string(ca) + ".crt" }
 
+// Two more of the plan's files, on control planes.
+const (
+	// ClientCAPath holds the Kubernetes CA and the root, so that an identity can file a CSR.
+	ClientCAPath = "/etc/kubernetes/pki/client-ca.crt"
+	// SigningCAPath holds only the Kubernetes CA that signs, since the controller manager takes no bundle.
+	SigningCAPath = "/etc/kubernetes/pki/signing-ca.crt"
+)
+
 // KeyPath is where the CA's key is, on a node that holds it.
 func (ca CA) KeyPath() string { return SecretsDir + "/" + string(ca) + ".key" }
 
@@ -75,7 +83,8 @@ const (
 	// KubeletCertPath holds the kubelet's client certificate and key before the kubelet starts.
 	// The kubelet rotates it; kube-proxy uses it too.
 	KubeletCertPath = KubeletCertDir + "/kubelet-client-current.pem"
-	KubeletCertDir  = "/var/lib/kubelet/pki"
+	KubeletCertDir  = KubeletDir + "/pki"
+	KubeletDir      = "/var/lib/kubelet"
 	// KubeletServingCertPath is made by the kubelet itself.
 	KubeletServingCertPath = KubeletCertDir + "/kubelet-server-current.pem"
 

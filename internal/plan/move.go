@@ -26,6 +26,8 @@ func CheckMove(from, to *Opened, keys []byte) error {
 		return errors.New("its address stays the same, so the change is one for `rekindle apply`")
 	case len(others) > 0:
 		return errors.New("the cluster file also changes its " + strings.Join(others, ", ") + later)
+	case from.Plan.Keys.Stage != to.Plan.Keys.Stage:
+		return errors.New("it has other keys than the secrets file; finish `rekindle rotate` at its old address, or reimage it")
 	case from.Plan.Versions() != to.Plan.Versions():
 		return errors.New("the cluster file also changes its releases" + later)
 	case from.Plan.etcdAnywhere() != to.Plan.etcdAnywhere():

@@ -18,7 +18,7 @@ const Format = 2
 // largest size. A node holds a few copies of its plan in memory.
 const MaxContent = 24 << 20
 
-// Plan is all that one node runs. It holds no CA key.
+// Plan is all that one node runs. Any key in it is encrypted.
 type Plan struct {
 	Format int `json:"format"`
 	// Migrated is true if it was stored in format 1.
@@ -49,6 +49,7 @@ type Plan struct {
 	Snapshots *Snapshots `json:"snapshots,omitempty"`
 	// Passwords are those in Files. The node takes them out of the logs that it serves.
 	Passwords []string `json:"passwords,omitempty"`
+	Keys      Keys     `json:"keys,omitzero"`
 }
 
 // Cluster is what a node knows of the whole. It lists no workers.
@@ -183,6 +184,8 @@ type Certificate struct {
 	Path    string      `json:"path"`
 	Issuer  CA          `json:"issuer"`
 	Subject pki.Subject `json:"subject"`
+	// Chain, in PEM, goes between the two.
+	Chain string `json:"chain,omitempty"`
 }
 
 // Manifest is a stream of Kubernetes objects in YAML or JSON, applied on the server's side.

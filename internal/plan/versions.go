@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // Version is a release of a program. The zero value stands for a program that a node does not run.
@@ -33,18 +35,19 @@ func (v Version) minor(plus int) Version { return Version{Major: v.Major, Minor:
 
 func (v Version) release() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
-// Versions are the releases that one node runs.
+// Versions are the releases that one node runs, and the keys that it has.
 type Versions struct {
-	APIServer  Version `json:"apiServer,omitzero"`
-	Kubelet    Version `json:"kubelet,omitzero"`
-	Etcd       Version `json:"etcd,omitzero"`
-	Containerd Version `json:"containerd,omitzero"`
+	APIServer  Version   `json:"apiServer,omitzero"`
+	Kubelet    Version   `json:"kubelet,omitzero"`
+	Etcd       Version   `json:"etcd,omitzero"`
+	Containerd Version   `json:"containerd,omitzero"`
+	Keys       pki.Stage `json:"keys,omitzero"`
 }
 
 // Versions returns the releases that a plan runs.
 func (p *Plan) Versions() Versions {
 	of := func(name string) Version { return p.artifact(name).Version }
-	return Versions{APIServer: of("kube-apiserver"), Kubelet: of("kubelet"), Etcd: of("etcd"), Containerd: of("containerd")}
+	return Versions{APIServer: of("kube-apiserver"), Kubelet: of("kubelet"), Etcd: of("etcd"), Containerd: of("containerd"), Keys: p.Keys.Stage}
 }
 
 func (p *Plan) artifact(name string) Artifact {
@@ -98,9 +101,12 @@ func oldestOf(running map[string]Versions, pick func(Versions) Version) (name st
 	return name, oldest
 }
 
-// CheckNotBehind returns an error if the cluster has been upgraded further than a node can bear. A node
-// that is less far behind catches up by a trial.
+// CheckNotBehind returns an error if the cluster has been upgraded, or its keys rotated, further than a node
+// can bear. A node that is less far behind catches up by a trial.
 func CheckNotBehind(core map[string]Versions, node Versions) error {
+	if name, newest := NewestKeys(core); newest.Step > node.Keys.Step+1 {
+		return fmt.Errorf("its keys are older than those of %s", name)
+	}
 	for _, name := range slices.Sorted(maps.Keys(core)) {
 		for _, pair := range []struct {
 			program      string
@@ -122,6 +128,9 @@ func CheckNotBehind(core map[string]Versions, node Versions) error {
 // CheckJoin returns an error unless a node can join the control-plane and etcd nodes as they are. Those
 // that were left too far behind run nothing, and do not count.
 func CheckJoin(all map[string]Versions, node Versions) error {
+	if err := CheckKeys(all, node.Keys); err != nil {
+		return err
+	}
 	core := maps.Clone(all)
 	maps.DeleteFunc(core, func(_ string, v Versions) bool { return CheckNotBehind(all, v) != nil })
 	if !node.APIServer.IsZero() {

@@ -107,9 +107,9 @@ func valuesOf(s *pki.Secrets) []string {
 			}
 		}
 	}
-	for _, raw := range append(slices.Clone(s.EncryptionKeys), s.IdentitySeed) {
+	for _, raw := range slices.Concat(s.EncryptionKeys, s.PlanKeys, s.Retired.EncryptionKeys, s.Retired.IdentitySeeds, [][]byte{s.IdentitySeed, s.Rotation.OtherSeed}) {
 		if len(raw) == 0 {
-			continue // the secrets are a credential's public ones
+			continue // as in a credential's public secrets
 		}
 		values = append(values, base64.RawStdEncoding.EncodeToString(raw), base64.RawURLEncoding.EncodeToString(raw), hex.EncodeToString(raw))
 	}

@@ -70,6 +70,8 @@ func (w *Workspace) IssueCredential(path, name string, role pki.Access, ttl time
 		return h, fmt.Errorf("the lifetime is from a second to a year, which is %.0fh", longestTTL.Hours())
 	case last.Works(now) && last.Role != role:
 		return h, fmt.Errorf("%s has a credential with the role %s; revoke it first, or choose another name", name, last.Role)
+	case w.Secrets.Rotation.Underway() && slices.Contains(w.Secrets.Rotation.Kinds, pki.RootKind):
+		return h, errors.New("the root key is being rotated, which ends every credential; finish that with `rekindle rotate` first")
 	case !missing(path):
 		return h, fmt.Errorf("%s exists; delete it, or name another file with -o", path)
 	}

@@ -59,12 +59,15 @@ func (w *Workspace) Fleet() (*fleet.Fleet, error) {
 		f, err = fleet.New(w.Secrets, nodes, nil)
 	}
 	if err == nil {
-		f.Pools, f.Revoked = pools, w.Lock.Revocations()
-		f.Wanted = func(signatures map[string]string) (map[string]string, error) {
+		f.Pools, f.Revoked, f.Keys = pools, w.Lock.Revocations(), w.Secrets.Rotation
+		if w.Credential != nil {
+			f.Keys = pki.Rotation{Stage: w.Lock.Stage, Done: w.Lock.Stage.Phase() == pki.DropPhase}
+		}
+		f.Wanted = func() (map[string]string, error) {
 			if err := w.CheckLock(); err != nil {
 				return nil, err
 			}
-			return generator.PlanHashes(w.Cluster, w.Secrets, w.Lock, signatures)
+			return generator.Outlines(w.Cluster, w.Secrets, w.Lock)
 		}
 	}
 	return f, err

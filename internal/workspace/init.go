@@ -144,7 +144,11 @@ func (w *Workspace) Encrypt() error {
 	return w.replaceSecrets(w.Cluster.Recipients())
 }
 
+// replaceSecrets refuses if the file has changed since it was read: a rotation may have put keys there.
 func (w *Workspace) replaceSecrets(recipients []string) error {
+	if !durable.Holds(w.path(SecretsName), w.secretsFile) {
+		return fmt.Errorf("%s has changed since this command read it; run the command again", w.path(SecretsName))
+	}
 	data, err := w.Secrets.Marshal(recipients)
 	if err != nil {
 		return err
@@ -162,6 +166,6 @@ func (w *Workspace) replaceSecrets(recipients []string) error {
 	if err := durable.Replace(w.path(SecretsName), data, 0o600); err != nil {
 		return err
 	}
-	w.encrypted, w.Secrets.Recipients = len(recipients) > 0, recipients
+	w.encrypted, w.Secrets.Recipients, w.secretsFile = len(recipients) > 0, recipients, data
 	return nil
 }

@@ -40,6 +40,8 @@ type Workspace struct {
 	Lock generator.Lock
 
 	encrypted bool
+	// secretsFile is its content as it was last read or written.
+	secretsFile []byte
 }
 
 // Open opens the cluster file at path. If that file has errors, the error is generator.Findings.
@@ -84,6 +86,7 @@ func (w *Workspace) readSecrets() error {
 		return fmt.Errorf("reading the secrets: %w", err)
 	}
 	key := ""
+	w.secretsFile = data
 	if w.encrypted = pki.IsEncrypted(data); w.encrypted {
 		if key, err = ageKey(); err != nil {
 			return fmt.Errorf("%s is encrypted, and %w", path, err)

@@ -72,6 +72,8 @@ type agent struct {
 	member       *member.Member
 	controlPlane *controlPlane
 
+	wiping wiping
+
 	steps []steps.Step
 	jobs  []job
 }
@@ -95,7 +97,10 @@ func Run(ctx context.Context) error {
 	}
 	a.board.List(a.steps)
 	var wg sync.WaitGroup
-	wg.Go(func() { a.work(ctx) })
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	a.wiping.asked, a.wiping.idle = stop, make(chan struct{})
+	wg.Go(func() { a.work(working) })
 	err = a.server().Serve(ctx, listener)
 	quit()
 	wg.Wait()
@@ -124,7 +129,7 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 		slog.Error("could not keep the config's revocations", "error", err)
 	}
 	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
-	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.identity, Restart: func(ctx context.Context) error {
+	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.keys.Identity, Restart: func(ctx context.Context) error {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
 	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
@@ -174,7 +179,7 @@ func (a *agent) addEtcd() error {
 	}
 	a.etcd = &store.Client{Client: client}
 	a.keeper = &rollout.Keeper{
-		Self: self.Name, Etcd: a.etcd, Store: &rollout.Store{Etcd: client, Trust: a.credentials.Trust, Secret: etcdCAKey},
+		Self: self.Name, Etcd: a.etcd, Store: &rollout.Store{Etcd: client, Trust: a.credentials.Trust, Keys: a.planKeys},
 		CopyPath: plan.StateDir + "/committed-plans.json", Warn: a.board.Warn,
 	}
 	a.plans.Local = a.keeper.Local
@@ -248,7 +253,7 @@ func (a *agent) addSteps(trying bool, quit func()) {
 func (a *agent) server() *server.Server {
 	api := &server.Server{
 		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
-		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Reboot: a.reboot, InstallDisk: installDisk,
+		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Wipe: a.wipe, Reboot: a.reboot, InstallDisk: installDisk,
 		Plans: a.plans, Etcd: a.member, Informed: func() bool { return a.follower.Picture.Get().Lineage.Cluster != "" && !a.removed() },
 		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble},
 	}

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"crypto/tls"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +21,7 @@ type config struct {
 	running     *plan.Opened
 	store       *trial.Store
 	serial      int
-	identity    []byte
+	keys        trial.Keys
 	credentials nodeapi.Credentials
 }
 
@@ -41,13 +40,14 @@ func readConfig() (c config, err error) {
 	if err != nil {
 		return c, err
 	}
-	if c.credentials.Trust, err = pki.ParseTrust(roots); err != nil {
+	var keys trial.Keys
+	if keys.Trust, err = pki.ParseTrust(roots); err != nil {
 		return c, fmt.Errorf("%s: %w", plan.RootCAPath, err)
 	}
-	if c.identity, err = os.ReadFile(plan.IdentityPath); err != nil {
+	if keys.Identity, err = os.ReadFile(plan.IdentityPath); err != nil {
 		return c, err
 	}
-	if c.credentials.Certificate, err = tls.X509KeyPair(c.identity, c.identity); err != nil {
+	if err := c.use(keys); err != nil {
 		return c, fmt.Errorf("%s: %w", plan.IdentityPath, err)
 	}
 	sealed, err := os.ReadFile(plan.EnvelopePath)
@@ -65,18 +65,42 @@ func readConfig() (c config, err error) {
 	if id, _ := pki.IdentityOf(c.credentials.Certificate.Leaf); id.User() != p.Node.User() {
 		return c, fmt.Errorf("the plan is that of %s, and the identity that of %s", p.Node.User(), id.User())
 	}
-	c.store = trial.NewStore(c.credentials.Trust, embedded)
 	c.plan, c.serial, c.credentials.Created = p, embedded.Ref.Serial, p.Cluster.Created
-	return c, nil
+	c.store, err = trial.NewStore(keys, embedded)
+	return c, err
 }
 
-// begin replaces the embedded plan with the one that this run is for.
+func (c *config) use(keys trial.Keys) (err error) {
+	c.keys, c.credentials.Trust = keys, keys.Trust
+	c.credentials.Certificate, err = tls.X509KeyPair(keys.Identity, keys.Identity)
+	return err
+}
+
+// begin replaces the embedded plan with the one that this run is for, and the config's keys with that plan's.
 func (c *config) begin(ctx context.Context) (err error) {
 	if c.running, err = c.store.Begin(ctx); err != nil {
 		return err
 	}
 	c.plan, c.serial = c.running.Plan, c.running.Ref.Serial
-	return nil
+	keys, err := c.store.KeysOf(c.running)
+	if err != nil {
+		return err
+	}
+	return c.use(keys)
+}
+
+// useKeysOf is for a process that calls the running firstboot. It keeps the config's keys if it cannot read the plan.
+func (c *config) useKeysOf(pick func(trial.State) plan.Ref) error {
+	state, _ := c.store.State() // as for Begin, a damaged one means the embedded plan
+	p, err := c.store.Plan(pick(state))
+	if err != nil || p.Plan == nil {
+		return nil
+	}
+	keys, err := c.store.KeysOf(p)
+	if err != nil {
+		return err
+	}
+	return c.use(keys)
 }
 
 // resolve turns a pool's plan into this machine's, and leaves any other as it is.
@@ -89,15 +113,18 @@ func (c *config) resolve() error {
 	return err
 }
 
-// etcdCAKey is read when it is needed, so that a node with a damaged one still answers and says so.
-func etcdCAKey() ([]byte, error) {
+// planKeys reads the config's etcd CA when it is needed, so that a node with a damaged one still answers and says so.
+func (c *config) planKeys() ([][]byte, error) {
+	if c.keys.PlanKeys != nil {
+		return c.keys.PlanKeys, nil
+	}
 	text, err := os.ReadFile(plan.EtcdCA.KeyPath())
 	if err != nil {
 		return nil, err
 	}
-	key, _ := pem.Decode(text)
-	if key == nil {
-		return nil, fmt.Errorf("%s holds no key; reimage the machine", plan.EtcdCA.KeyPath())
+	key, err := pki.FirstPlanKey(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; reimage the machine", plan.EtcdCA.KeyPath(), err)
 	}
-	return key.Bytes, nil
+	return [][]byte{key}, nil
 }

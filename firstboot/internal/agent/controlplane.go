@@ -118,7 +118,7 @@ func (c *controlPlane) publish(ctx context.Context) {
 		served, enrolled := c.server.State.Next(), c.roster.Next()
 		state, roster := c.server.State.Get(), c.roster.Get()
 		view := nodeapi.View{
-			Lineage: state.Lineage, Ready: state.Ready, Version: c.plan.Versions().APIServer,
+			Lineage: state.Lineage, Ready: state.Ready, Version: c.plan.Versions().APIServer, KeyStep: c.plan.Keys.Step,
 			ControlPlanes: roster.ControlPlanes, Etcd: roster.Etcd, ClaimEvery: follow.ClaimEvery(roster.Nodes), Revoked: c.peers.Tombstones.Revocations(),
 		}
 		if status := (nodeapi.Status{Steps: c.board.Steps()}); !view.Ready {

@@ -13,6 +13,10 @@ import (
 func Guard(ctx context.Context) error {
 	c, err := loadConfig()
 	if err == nil {
+		// The plan on trial is at most one phase of a rotation ahead, so it accepts these.
+		err = c.useKeysOf(func(s trial.State) plan.Ref { return s.Good })
+	}
+	if err == nil {
 		err = c.resolve()
 	}
 	if err != nil {

@@ -170,7 +170,7 @@ func (m *machine) place(ctx context.Context) error {
 
 func (m *machine) certificates(context.Context) error {
 	for _, want := range m.plan.Certificates {
-		issuer, err := certs.Authority(want.Issuer)
+		issuer, err := certs.Authority(m.plan, want.Issuer)
 		if err != nil {
 			return err
 		}

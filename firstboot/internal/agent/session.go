@@ -39,7 +39,7 @@ func (c *controlPlane) runSessions(ctx context.Context) {
 }
 
 func (c *controlPlane) runSession(ctx context.Context) error {
-	ca, err := certs.Authority(plan.KubernetesCA)
+	ca, err := certs.Authority(c.plan, plan.KubernetesCA)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (c *controlPlane) reach(ctx context.Context, node string) error {
 
 // actAs returns a way to the node's API server with a certificate that lasts for one call.
 func (c *controlPlane) actAs(subject pki.Subject) (string, *http.Transport, error) {
-	ca, err := certs.Authority(plan.KubernetesCA)
+	ca, err := certs.Authority(c.plan, plan.KubernetesCA)
 	if err != nil {
 		return "", nil, err
 	}

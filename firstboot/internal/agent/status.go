@@ -12,8 +12,10 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/membership"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -23,7 +25,7 @@ func (a *agent) status() nodeapi.Status {
 	status := nodeapi.Status{
 		Identity: a.plan.Node.Identity, Cluster: a.plan.Cluster.Name, Serial: a.serial,
 		Time: time.Now(), Started: a.started, Booted: booted(), Steps: a.board.Steps(), Warnings: a.board.Warnings(),
-		Epoch: a.follower.Picture.Get().Lineage.Epoch, Plan: a.plans.Status(),
+		Epoch: a.follower.Picture.Get().Lineage.Epoch, Plan: a.plans.Status(), Retiring: certs.FindRetiring(a.plan, plan.KubeletDir).List(),
 	}
 	if pool := a.plan.Node.Pool; pool != nil {
 		status.Pool = pool.Name
@@ -60,6 +62,9 @@ func (a *agent) status() nodeapi.Status {
 // WriteStatus asks the firstboot that runs on this machine.
 func WriteStatus(ctx context.Context, to io.Writer, asJSON bool) error {
 	c, err := loadConfig()
+	if err == nil {
+		err = c.useKeysOf(trial.State.Wanted)
+	}
 	if err != nil {
 		return err
 	}

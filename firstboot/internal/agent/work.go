@@ -12,10 +12,13 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
+var kubernetesUnits = []string{plan.KubeletUnit, plan.KubeProxyUnit, plan.SchedulerUnit, plan.ControllerManagerUnit, plan.APIServerUnit, plan.BalancerUnit}
+
 // work runs the steps and the jobs. Once the node has a tombstone, it stops all that it has started,
 // and only the membership rule goes on, since that knows when etcd may stop.
 func (a *agent) work(ctx context.Context) {
 	var lasting, working sync.WaitGroup
+	defer close(a.wiping.idle)
 	defer lasting.Wait()
 	workCtx, retire := context.WithCancel(ctx)
 	if a.removed() {
@@ -36,7 +39,7 @@ func (a *agent) work(ctx context.Context) {
 	working.Wait()
 	for ctx.Err() == nil {
 		slog.Warn(membership.Removed(a.plan.Node.Name).String())
-		if err := a.units.Kill(ctx, plan.KubeletUnit, plan.KubeProxyUnit, plan.SchedulerUnit, plan.ControllerManagerUnit, plan.APIServerUnit, plan.BalancerUnit); err != nil {
+		if err := a.units.Kill(ctx, kubernetesUnits...); err != nil {
 			slog.Error("stopping the removed node's units", "error", err)
 		}
 		live.Pause(ctx, time.Minute, nil)

@@ -126,7 +126,7 @@ func (w *worker) planStep() steps.Step {
 
 func (w *worker) jobs() []job {
 	return []job{
-		w.watchNodes, w.renewProxy,
+		w.watchNodes, w.renewProxy, w.reissue,
 		relay(&w.board.Changed, &w.progress), relay(&w.own.Signal, &w.progress),
 		relay(&w.own.Signal, &w.routing), relay(&w.sites.Signal, &w.routing),
 	}

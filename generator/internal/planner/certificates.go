@@ -30,7 +30,7 @@ const (
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-func (n node) certificates() []plan.Certificate {
+func (n node) certificates(servingChain string) []plan.Certificate {
 	var certs []plan.Certificate
 	add := func(path string, issuer plan.CA, subject pki.Subject) {
 		certs = append(certs, plan.Certificate{Path: path, Issuer: issuer, Subject: subject})
@@ -49,7 +49,7 @@ func (n node) certificates() []plan.Certificate {
 		add(plan.EtcdClientCertPath, plan.EtcdCA, client("rekindle-firstboot"))
 	}
 	if n.Has(spec.ControlPlane) {
-		add(apiServerCert, plan.KubernetesCA, n.apiServerSubject())
+		certs = append(certs, plan.Certificate{Path: apiServerCert, Issuer: plan.KubernetesCA, Subject: n.apiServerSubject(), Chain: servingChain})
 		add(apiServerEtcdCert, plan.EtcdCA, client("kube-apiserver-etcd-client"))
 		add(apiServerKubeletCert, plan.KubernetesCA, client(kubeletClientUser))
 		add(frontProxyCert, plan.FrontProxyCA, client(frontProxyUser))

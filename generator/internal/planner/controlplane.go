@@ -61,7 +61,7 @@ func (n node) apiServerFlags() flags {
 	fs.own("service-cluster-ip-range", joinList(c.Network.Services), useServices)
 	fs.own("tls-cert-file", apiServerCert, "add names to api.sans, or use tls-sni-cert-key")
 	fs.own("tls-private-key-file", apiServerCert, "add names to api.sans, or use tls-sni-cert-key")
-	fs.own("client-ca-file", clientCAPath, ownCerts)
+	fs.own("client-ca-file", plan.ClientCAPath, ownCerts)
 
 	fs.own("etcd-cafile", plan.EtcdCA.CertPath(), ownCerts)
 	fs.keyPair("etcd-certfile", "etcd-keyfile", apiServerEtcdCert)
@@ -146,7 +146,7 @@ func (n node) controllerManagerFlags() flags {
 		}
 	}
 
-	fs.own("cluster-signing-cert-file", plan.KubernetesCA.CertPath(), ownCerts)
+	fs.own("cluster-signing-cert-file", plan.SigningCAPath, ownCerts)
 	fs.own("cluster-signing-key-file", plan.KubernetesCA.KeyPath(), ownCerts)
 	fs.own("cluster-signing-duration", c.CertLifetime.String(), "set pki.certLifetime")
 	fs.own("root-ca-file", plan.KubernetesCA.CertPath(), ownCerts)

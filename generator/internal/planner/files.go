@@ -23,8 +23,6 @@ const (
 	trustedCAsDir   = "/etc/rekindle/trusted"
 	trustedCAsPath  = trustedCAsDir + "/ca.crt"
 
-	// clientCAPath holds the Kubernetes CA and the root, so that an identity can file a CSR.
-	clientCAPath                = "/etc/kubernetes/pki/client-ca.crt"
 	kubeletConfigPath           = "/etc/kubernetes/kubelet-config.yaml"
 	kubeletKubeconfig           = "/etc/kubernetes/kubelet.conf"
 	controllerManagerKubeconfig = "/etc/kubernetes/controller-manager.conf"
@@ -76,7 +74,8 @@ func (n node) files(s *pki.Secrets, firstboot string) ([]plan.File, error) {
 		files = append(files,
 			publicFile(plan.FrontProxyCA.CertPath(), s.FrontProxyCA.Bundle()),
 			publicFile(auditPolicyPath, auditPolicy),
-			publicFile(clientCAPath, s.KubernetesCA.Bundle()+s.RootCA.Bundle()))
+			publicFile(plan.SigningCAPath, s.KubernetesCA[:min(1, len(s.KubernetesCA))].Bundle()),
+			publicFile(plan.ClientCAPath, s.KubernetesCA.Bundle()+s.RootCA.Bundle()))
 		addYAML(admissionPath, n.admissionConfig())
 		addYAML(controllerManagerKubeconfig, kubeconfig(n.url("https", plan.APIServerPort), controllerManagerCert))
 		addYAML(schedulerKubeconfig, kubeconfig(n.url("https", plan.APIServerPort), schedulerCert))

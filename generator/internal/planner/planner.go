@@ -17,6 +17,7 @@ import (
 
 // Inputs is what planning needs beside the cluster file.
 type Inputs struct {
+	// With only the public half of Secrets, a plan is good for nothing but its outline.
 	Secrets *pki.Secrets
 	// Firstboot is the SHA-256, in hex, of firstboot for each architecture in use.
 	Firstboot map[spec.Arch]string
@@ -26,17 +27,15 @@ type Inputs struct {
 	Archives map[string]map[string]string
 	// Issuers are those of the service-account tokens that pods may hold.
 	Issuers []string
-	// Signatures are those of the owners' records. They are used if Secrets has no keys, and there is then no config.
-	Signatures map[string]string
 }
 
 // Planner makes plans. It is safe for concurrent use.
 type Planner struct {
-	cluster   *spec.Cluster
-	inputs    Inputs
-	root      *pki.Root
-	shared    plan.Cluster
-	manifests []plan.Manifest
+	cluster        *spec.Cluster
+	inputs         Inputs
+	root, nextRoot *pki.Root
+	shared         plan.Cluster
+	manifests      []plan.Manifest
 }
 
 // Node is a plan and what goes with it into a config. Plans share slices: do not change them.
@@ -50,15 +49,18 @@ type Node struct {
 
 // New returns a planner for a cluster in which Check has found no error.
 func New(c *spec.Cluster, inputs Inputs) (*Planner, error) {
-	var root *pki.Root
+	var root, nextRoot *pki.Root
 	var err error
 	if !inputs.Secrets.IsPublic() {
-		if root, err = inputs.Secrets.Root(); err != nil {
+		if root, err = inputs.Secrets.Root(); err == nil {
+			nextRoot, err = inputs.Secrets.NextRoot()
+		}
+		if err != nil {
 			return nil, fmt.Errorf("opening the root key: %w", err)
 		}
 	}
 	c = withIssuers(c, inputs.Issuers)
-	p := &Planner{cluster: c, inputs: inputs, root: root, shared: plan.Cluster{
+	p := &Planner{cluster: c, inputs: inputs, root: root, nextRoot: nextRoot, shared: plan.Cluster{
 		Name:           c.Name,
 		Created:        inputs.Secrets.Created,
 		ControlPlanes:  peers(c, spec.ControlPlane),
@@ -105,7 +107,7 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 		Artifacts:    n.artifacts(p.inputs.Digests),
 		Images:       n.images(p.inputs.Archives),
 		Units:        n.units(),
-		Certificates: n.certificates(),
+		Certificates: n.certificates(p.inputs.Secrets.ServingChain()),
 	}
 	if n.Has(spec.ControlPlane) {
 		out.Manifests, out.VIP, out.APIServer = p.manifests, p.cluster.API.VIP, n.apiServerSettings()
@@ -117,8 +119,14 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 			return nil, err
 		}
 	}
-	if out.SignedRecord, err = p.sign(out.Node); err != nil {
-		return nil, err
+	planned := &Node{Plan: out, Firstboot: firstboot}
+	if p.root != nil {
+		if out.SignedRecord, err = plan.Sign(p.root, out.Node); err == nil {
+			planned.Secrets, err = p.addSecrets(out)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	if record, _ := json.Marshal(out.SignedRecord); len(record) > maxRecord { // it was encoded to be signed
 		return nil, fmt.Errorf("its labels and taints take %d bytes, and a node may enrol with %d; set some with kubectl instead", len(record), maxRecord)
@@ -143,19 +151,8 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 		}
 	}
 	out.ResolveReads()
-	if out.Passwords, err = n.passwords(); err != nil {
-		return nil, err
-	}
-	secrets, err := p.secretFiles(out.Node.Identity)
-	return &Node{Plan: out, Firstboot: firstboot, Secrets: secrets}, err
-}
-
-func (p *Planner) sign(record plan.Record) (plan.Signed[plan.Record], error) {
-	if p.root != nil {
-		return plan.Sign(p.root, record)
-	}
-	payload, err := json.Marshal(record)
-	return plan.Signed[plan.Record]{Payload: payload, Signature: p.inputs.Signatures[record.Name]}, err
+	out.Passwords, err = n.passwords()
+	return planned, err
 }
 
 // node is a node with all that is known about it without the secrets.

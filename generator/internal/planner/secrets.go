@@ -2,7 +2,6 @@ package planner
 
 import (
 	"encoding/base64"
-	"fmt"
 	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
@@ -10,41 +9,59 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// secretFiles is the one place that decides which node holds which key.
-func (p *Planner) secretFiles(id pki.Identity) ([]plan.File, error) {
-	s := p.inputs.Secrets
-	if s.IsPublic() {
-		return nil, nil
-	}
+// addSecrets returns the files that a config holds beside the plan's. Keys that have been rotated go into the plan instead.
+func (p *Planner) addSecrets(out *plan.Plan) ([]plan.File, error) {
+	s, id := p.inputs.Secrets, out.Node.Identity
 	identity, err := p.root.Identity(id)
 	if err != nil {
 		return nil, err
 	}
-	files := []plan.File{
-		publicFile(plan.RootCAPath, s.RootCA.Bundle()),
-		secretFile(plan.IdentityPath, string(identity.PEM())),
+	files := []plan.File{publicFile(plan.RootCAPath, s.RootCA.Bundle()), secretFile(plan.IdentityPath, string(identity.PEM()))}
+	private, err := p.privateKeys(id)
+	if err != nil || s.Rotation.Step == 0 {
+		return append(files, private.Files...), err
+	}
+	out.Keys = plan.Keys{Stage: s.Rotation.Stage, Kinds: s.Rotation.Kinds, Roots: s.Roots()}
+	if s.Rotation.Is(pki.ServiceAccountKind, pki.UsePhase) {
+		if out.Keys.TokenKey, err = s.TokenKeyID(); err != nil {
+			return nil, err
+		}
+	}
+	return files, out.Keys.Lock(private, identity.PEM())
+}
+
+// privateKeys is the one place that decides which node holds which key.
+func (p *Planner) privateKeys(id pki.Identity) (private plan.PrivateKeys, err error) {
+	s := p.inputs.Secrets
+	if p.nextRoot != nil {
+		next, err := p.nextRoot.Identity(id)
+		if err != nil {
+			return private, err
+		}
+		private.NextIdentity = string(next.PEM())
 	}
 	if id.Has(pki.ControlPlane) || id.Has(pki.Etcd) {
-		files = append(files, secretFile(plan.EtcdCA.KeyPath(), s.EtcdCA[0].Key))
+		private.Files, private.PlanKeys = []plan.File{secretFile(plan.EtcdCA.KeyPath(), s.EtcdCA[0].Key)}, s.PlanKeys
 	}
 	if !id.Has(pki.ControlPlane) {
-		return files, nil
+		return private, nil
 	}
-	encryption, err := EncryptionConfig(s.EncryptionKeys)
-	return append(files,
+	encryption, err := EncryptionConfig(s)
+	private.Files = append(private.Files,
 		secretFile(plan.KubernetesCA.KeyPath(), s.KubernetesCA[0].Key),
 		secretFile(plan.FrontProxyCA.KeyPath(), s.FrontProxyCA[0].Key),
 		secretFile(plan.ServiceAccountKeyPath, strings.Join(s.ServiceAccountKeys, "")),
 		secretFile(plan.EncryptionConfigPath, string(encryption)),
-	), err
+	)
+	return private, err
 }
 
-// EncryptionConfig is the content of plan.EncryptionConfigPath. It numbers the keys from the oldest.
-// A key's name is stored with each Secret, so it must not change when a new key is put first.
-func EncryptionConfig(keys [][]byte) ([]byte, error) {
+// EncryptionConfig is the content of plan.EncryptionConfigPath.
+func EncryptionConfig(secrets *pki.Secrets) ([]byte, error) {
 	var named []any
-	for i, key := range keys {
-		named = append(named, document.Map{"name": fmt.Sprint("key", len(keys)-i), "secret": base64.StdEncoding.EncodeToString(key)})
+	keys, _ := secrets.NamedEncryptionKeys()
+	for _, key := range keys {
+		named = append(named, document.Map{"name": key.Name, "secret": base64.StdEncoding.EncodeToString(key.Secret)})
 	}
 	return document.YAML(document.Map{
 		"apiVersion": "apiserver.config.k8s.io/v1",

@@ -48,6 +48,8 @@ type NodeChange struct {
 
 	// migrated is true if its present plan has format 1.
 	newFirstboot, migrated bool
+	// edited is true if more than its keys would change.
+	edited bool
 	// unseen is true if only the hashes are known.
 	unseen bool
 	// present and next are the plans, if they have an API server. present is nil for a new node.
@@ -59,6 +61,14 @@ type NodeChange struct {
 
 // String returns the name.
 func (n NodeChange) String() string { return n.Name }
+
+// Edited reports whether more than the keys differ between its plans.
+func (n NodeChange) Edited() bool { return n.edited }
+
+// OwnEncryption reports whether its API server takes the keys for Secrets from another file than Rekindle's.
+func (n NodeChange) OwnEncryption() bool {
+	return n.next != nil && n.next.APIServer.EncryptionConfig != plan.EncryptionConfigPath
+}
 
 // takesPart reports whether the node gets its new plan from a rollout.
 func (n NodeChange) takesPart() bool { return n.Standing != New && len(n.Reimage) == 0 }
@@ -112,6 +122,7 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	}
 	n.From, n.Was, n.newFirstboot = from.Ref, from.Plan.Versions(), from.Envelope.Firstboot != to.Envelope.Firstboot
 	n.Change, n.downloads = plan.Compare(from.Plan, to.Plan, n.newFirstboot), addedDownloads(from.Plan, to.Plan)
+	n.edited = from.Plan.Outline(from.Envelope.Firstboot) != to.Plan.Outline(to.Envelope.Firstboot)
 	if n.migrated = from.Plan.Migrated; from.Plan.HasUnit(plan.APIServerUnit) {
 		n.present = from.Plan
 	}
@@ -138,7 +149,7 @@ func (o *Operator) presentPlan(ctx context.Context, c *cluster, n NodeChange, no
 }
 
 func (o *Operator) open(sealed []byte) (*plan.Opened, error) {
-	opened, err := plan.Open(o.Fleet.Trust, sealed)
+	opened, err := plan.Open(o.Fleet.Trust.WithRetired(), sealed)
 	if err == nil && opened.Plan == nil {
 		return nil, fmt.Errorf("it has format %d, and this rekindle reads format %d; use the newer rekindle that made it", opened.Envelope.Format, plan.Format)
 	}

@@ -14,11 +14,7 @@ func (o *Operator) PreviewWithoutSecrets(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	signatures := map[string]string{}
-	for _, a := range c.answers.Where(runs) {
-		signatures[a.Status.Plan.Owner] = a.Status.Plan.RecordSignature
-	}
-	wanted, err := o.Fleet.Wanted(signatures)
+	wanted, err := o.Fleet.Wanted()
 	if err != nil {
 		return nil, fmt.Errorf("working out the cluster file's plans: %w", err)
 	}
@@ -26,10 +22,13 @@ func (o *Operator) PreviewWithoutSecrets(ctx context.Context) (*Report, error) {
 	r.unknown = c.rollout.ID != 0 && c.rollout.State != nodeapi.RolloutDone
 	r.Notes = []string{"without the secrets file there is no diff, no check of whether the change is safe, and no word on this rekindle's own firstboot"}
 	for _, owner := range append(o.Fleet.Declared(), o.Fleet.Pools...) {
-		n := NodeChange{Name: owner.Name, Standing: Running, To: plan.Ref{Hash: wanted[owner.Name]}, unseen: true}
+		n := NodeChange{Name: owner.Name, Standing: Running, unseen: true}
 		for _, a := range c.answers.Where(runs) {
-			if p := a.Status.Plan; p.Owner == owner.Name && (n.From.IsZero() || p.Good.Hash != n.To.Hash) {
-				n.From, n.Was = p.Good, p.Versions
+			if p := a.Status.Plan; p.Owner == owner.Name && n.From == n.To {
+				// The new plan's hash cannot be known, unless it is the present one.
+				if n.From, n.To, n.Was = p.Good, p.Good, p.Versions; p.Outline != wanted[owner.Name] || p.Versions.Keys != o.Fleet.Keys.Stage {
+					n.To = plan.Ref{}
+				}
 			}
 		}
 		switch {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,7 +64,7 @@ func checkSkew(c *cluster, nodes []NodeChange) error {
 		running[a.Node.Name] = a.Status.Plan.Versions
 	}
 	for _, n := range nodes {
-		if err := plan.CheckSkew(running, n.Will); err != nil {
+		if err := cmp.Or(plan.CheckKeys(running, n.Will.Keys), plan.CheckSkew(running, n.Will)); err != nil {
 			return err
 		}
 	}

@@ -34,7 +34,7 @@ func (o *Operator) relock(ctx context.Context, c *cluster) (generator.Lock, erro
 	lock := o.Workspace.Lock.Clone()
 	lock.Rollout, lock.Issuers = c.rollout.ID, nil
 	if lock.Keys == nil {
-		lock.Keys = o.Workspace.Secrets.Fingerprints()
+		lock = lock.WithKeys(o.Workspace.Secrets)
 	}
 	for owner, theirs := range c.newest() {
 		if ours := lock.Nodes[owner]; ours.Serial <= theirs.Serial && !theirs.IsZero() {
@@ -67,8 +67,14 @@ func (o *Operator) relock(ctx context.Context, c *cluster) (generator.Lock, erro
 		}
 	}
 	for _, signed := range stored.Tombstones {
-		if grave, err := signed.Open(o.Fleet.Trust); err == nil { // nodes ignore any other too
-			lock = lock.WithRemoved(grave.Name, grave.Generation)
+		if grave, err := signed.Open(o.Fleet.Trust.WithRetired()); err == nil { // nodes ignore any other too
+			// The plan may be the next generation's, published for a machine that has not run it yet.
+			published := lock.Nodes[grave.Name].Plan
+			if lock = lock.WithRemoved(grave.Name, grave.Generation); published != "" && !c.rollout.Plans[grave.Name].Published.IsZero() {
+				n := lock.Nodes[grave.Name]
+				n.Plan = published
+				lock.Nodes[grave.Name] = n
+			}
 		}
 	}
 	return lock, nil

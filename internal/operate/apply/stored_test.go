@@ -49,6 +49,22 @@ func TestTheLockIsRebuiltFromTheCluster(t *testing.T) {
 	}
 }
 
+func TestARebuiltLockKnowsAPlanThatWasOnlyPublished(t *testing.T) {
+	b := newBench(t)
+	b.Machine("w-2").PowerOff()
+	must.Do(b.open().RecordRemoval("w-2", 1))
+	b.bury(plan.Tombstone{Name: "w-2", Generation: 1})
+	delete(b.committed, "w-2")
+	b.setMaxPods(50)
+	b.apply("")
+	must.Do(os.Remove(filepath.Join(b.dir, workspace.LockName)))
+	o := b.operator()
+	must.Do(o.Workspace.ReplaceLock(must.Get(o.Relock(t.Context()))))
+	if r := must.Get(b.operator().Preview(t.Context())); r.Changed {
+		t.Errorf("it would publish %+v", r.Nodes)
+	}
+}
+
 func TestAKeyAddedByHandIsRefused(t *testing.T) {
 	b := newBench(t)
 	edited := *b.Secrets

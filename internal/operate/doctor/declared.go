@@ -84,6 +84,23 @@ func revocations(e Evidence) []finding {
 	return found
 }
 
+// keys finds a rotation that has yet to take effect, or that a machine has undone.
+func keys(e Evidence) []finding {
+	var found []finding
+	for i, row := range e.Status.Nodes {
+		switch text, remedy := e.Status.KeysTrouble(row); row.Keys {
+		case status.RetiredKeys:
+			found = append(found, fault(KindKeys, levelHost, e.Nodes[i], text, remedy))
+		case status.LaterKeys:
+			found = append(found, warning(KindKeys, levelAside, e.Nodes[i], text, remedy))
+		}
+	}
+	if r := e.Status.Rotation; r != nil {
+		found = append(found, finding{level: levelAside, Cause: Cause{Kind: KindKeys, Warning: true, Text: r.String() + ", so the old keys may still work", Remedy: status.RotationRemedy}})
+	}
+	return found
+}
+
 func (e Evidence) hasLeft(name string) bool {
 	return slices.ContainsFunc(e.Left, func(n fleet.Node) bool { return n.Name == name })
 }

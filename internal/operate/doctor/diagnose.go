@@ -74,7 +74,7 @@ func Diagnose(e Evidence) Report {
 	found := merge(slices.Concat(
 		silentMachines(e), blockedPaths(e), clocks(e), disks(e), certificates(e), failingUnits(e),
 		etcdNotes(e), etcdSpace(e), webhooks(e), requests(e), waits(e), kubeletPaths(e), podPaths(e), vips(e),
-		uploads(e), revocations(e), versions(e), strayServers(e), nodeObjects(e), otherPlans(e), machineIDs(e), clones(e), rollouts(e), notices(e),
+		uploads(e), revocations(e), keys(e), versions(e), strayServers(e), nodeObjects(e), otherPlans(e), machineIDs(e), clones(e), rollouts(e), notices(e),
 	))
 	markClusterWide(e, found)
 	// The sort is stable, so within a level the order above holds.

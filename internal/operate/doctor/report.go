@@ -67,6 +67,7 @@ const (
 	KindBackup       Kind = "backup"
 	KindPlan         Kind = "plan"
 	KindCredential   Kind = "credential"
+	KindKeys         Kind = "keys"
 	// KindWait and KindNotice are a node's own wait and warning, where nothing else explains them.
 	KindWait   Kind = "wait"
 	KindNotice Kind = "notice"

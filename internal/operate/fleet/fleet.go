@@ -57,9 +57,10 @@ type Fleet struct {
 	Root *pki.Root
 	// Revoked are the credentials' tombstones in the lock file.
 	Revoked []plan.Tombstone
-	// Wanted returns, by owner, the hashes of the plans that the cluster file asks for. It takes the
-	// signatures of their present records, and may be nil.
-	Wanted func(signatures map[string]string) (map[string]string, error)
+	// Wanted returns, by owner, the outlines of the plans that the cluster file asks for. It may be nil.
+	Wanted func() (map[string]string, error)
+	// Keys is how far the secrets file has been rotated, or for the holder of a credential the lock file.
+	Keys pki.Rotation
 
 	secrets *pki.Secrets
 	creds   nodeapi.Credentials

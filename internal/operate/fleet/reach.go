@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,9 @@ func waitFor(node Node, err error) nodeapi.Wait {
 	case Foreign, Misplaced:
 		wait.For = "the machine to run the config of " + node.Name
 		wait.Remedy = fmt.Sprintf("check the address of %s, or reimage the machine with the right config", node.Name)
+		if foreign, ok := errors.AsType[*nodeapi.ForeignError](err); ok && foreign.Node == cmp.Or(node.Pool, node.Name) {
+			wait.Remedy = "if your secrets file or credential is from before a `rekindle rotate --all`, get today's; otherwise " + wait.Remedy
+		}
 	default:
 		wait.For = "a usable answer"
 		if nodeapi.IsCode(err, nodeapi.CodeForbidden) {

@@ -42,6 +42,9 @@ func (o *Operator) prepareDismissal(ctx context.Context, name string, clones []f
 
 // ask says what the removal does, in a sentence that has a place for the number of pods.
 func (d *dismissal) ask(ctx context.Context, effect string) error {
+	if err := d.mayWipe(d.clones...); err != nil {
+		return err
+	}
 	found, err := d.atStake(ctx, d.planes[0].Node, d.clones.Nodes()...)
 	if err != nil {
 		return err
@@ -143,6 +146,9 @@ func (o *Operator) removeClone(ctx context.Context, clone fleet.Node) (Removed, 
 		})
 	}
 	if err == nil {
+		err = o.wipe(ctx, tombstone, clone)
+	}
+	if err == nil {
 		err = d.forget(ctx)
 	}
 	if err != nil {
@@ -184,6 +190,9 @@ func (o *Operator) removePool(ctx context.Context, pool fleet.Node) error {
 	}
 	// A clone that is off, or has enrolled just now, is told by a control plane, which also forgets it.
 	o.hand(ctx, r.request.Tombstone, slices.Concat(r.others, d.clones).Where(fleet.Answer.Answered).Nodes())
+	if err := o.wipe(ctx, r.request.Tombstone, d.clones.Nodes()...); err != nil {
+		return unfinished(pool, err)
+	}
 	if err := d.forget(ctx); err != nil {
 		return unfinished(pool, err)
 	}

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -21,6 +22,8 @@ type Recovered struct {
 	plan.Epoch
 	// Earlier is true if an earlier run had made it, and this one changed no data.
 	Earlier bool
+	// Rekeyed is true if the cluster may lack plans with today's keys for the machines that are off.
+	Rekeyed bool
 	// Voters have joined it, and Missing are the declared etcd nodes that cannot yet.
 	Voters, Missing []fleet.Node
 }
@@ -37,7 +40,7 @@ func (o *Operator) RecoverFrom(ctx context.Context, node fleet.Node) (Recovered,
 		result.Earlier = true
 		return result, err
 	}
-	if err := mayRecoverFrom(node, answers); err != nil {
+	if err := cmp.Or(mayRecoverFrom(node, answers), o.mayKeepData(answers.Of(node))); err != nil {
 		return Recovered{}, err
 	}
 	o.sayAll(lossFrom(node, answers))
@@ -63,15 +66,21 @@ func (o *Operator) RecoverSnapshot(ctx context.Context, path string) (Recovered,
 	if err == nil {
 		err = info.Check(o.Fleet.Trust.Fingerprint())
 	}
+	var data *io.SectionReader
+	var discard func()
+	if err == nil {
+		data, discard, err = o.rekeyed(file, info)
+	}
 	if err != nil {
 		return Recovered{}, fmt.Errorf("cannot restore %s: %w; nothing was touched", path, err)
 	}
+	defer discard()
 	which := "the snapshot"
 	if kept, dated := nodeapi.ParseSnapshotName(filepath.Base(path)); dated {
 		which += " of " + kept.Taken.Format(time.RFC3339)
 	}
 	loss := fmt.Sprintf("The cluster goes back to %s, at revision %d. Every write since is lost, and pods made since are stopped.", which, info.Revision)
-	return o.replace(ctx, nodeapi.FromSnapshot, io.NewSectionReader(file, 0, info.Size), loss, which)
+	return o.replace(ctx, nodeapi.FromSnapshot, data, loss, which)
 }
 
 // RecoverEmpty makes a new, empty cluster from the etcd nodes that answer, even in the place of a
@@ -81,8 +90,15 @@ func (o *Operator) RecoverEmpty(ctx context.Context) (Recovered, error) {
 }
 
 func (o *Operator) replace(ctx context.Context, source nodeapi.Source, data *io.SectionReader, loss, with string) (Recovered, error) {
+	if o.Fleet.Keys.Step > 0 {
+		_ = o.Fleet.FindClones(ctx) // any that are not found get their keys from the next `rekindle apply`
+	}
 	answers := o.survey(ctx)
 	node, err := chooseSeed(answers)
+	if err != nil {
+		return Recovered{}, err
+	}
+	behind, err := o.prepareRekeying(ctx, answers)
 	if err != nil {
 		return Recovered{}, err
 	}
@@ -95,7 +111,12 @@ func (o *Operator) replace(ctx context.Context, source nodeapi.Source, data *io.
 	if err := o.Confirm(question); err != nil {
 		return Recovered{}, err
 	}
-	return o.recover(ctx, node, answers, source, data)
+	if err := o.rekeyAll(ctx, behind, node); err != nil {
+		return Recovered{}, err
+	}
+	result, err := o.recover(ctx, node, answers, source, data)
+	result.Rekeyed = o.Fleet.Keys.Step > 0
+	return result, err
 }
 
 // survey asks every node, since a worker may be the only one that remembers an epoch.
@@ -117,7 +138,7 @@ func (o *Operator) recoveredFrom(node fleet.Node, answers fleet.Answers) (plan.E
 	if len(voters) == 0 || voters[0].Etcd().Epoch == 0 {
 		return plan.Epoch{}, false
 	}
-	epoch, err := voters[0].Etcd().Proof.Open(o.Fleet.Trust)
+	epoch, err := voters[0].Etcd().Proof.Open(o.Fleet.Trust.WithRetired())
 	return epoch, err == nil && epoch.Node == node.Name
 }
 

@@ -51,7 +51,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (Removed, error) {
 	if pool, isPool := o.Fleet.Pool(name); isPool {
 		removed := Removed{Name: pool.Name, Declared: !pool.Undeclared, Earlier: pool.Removed}
 		if pool.Removed {
-			return removed, nil
+			return removed, o.tooLateToWipe(pool.Name)
 		}
 		return removed, o.removePool(ctx, pool)
 	}
@@ -65,12 +65,14 @@ func (o *Operator) Remove(ctx context.Context, name string) (Removed, error) {
 	if err != nil {
 		name = strings.ToLower(name)
 		if slices.ContainsFunc(o.Lock.Tombstones(), func(t plan.Tombstone) bool { return t.Name == name }) {
-			return Removed{Name: name, Earlier: true}, nil
+			return Removed{Name: name, Earlier: true}, o.tooLateToWipe(name)
 		}
 		return Removed{}, err
 	}
 	if !node.Removed {
 		err = o.remove(ctx, node)
+	} else if o.Wipe {
+		err = o.wipeRemoved(ctx, node)
 	}
 	return Removed{Name: node.Name, Declared: !node.Undeclared, Named: node.Has(pki.ControlPlane) || node.Has(pki.Etcd), Earlier: node.Removed}, err
 }
@@ -78,6 +80,9 @@ func (o *Operator) Remove(ctx context.Context, name string) (Removed, error) {
 func (o *Operator) remove(ctx context.Context, node fleet.Node) error {
 	r, err := o.prepareRemoval(ctx, node)
 	if err != nil {
+		return err
+	}
+	if err := o.mayWipe(r.target); err != nil {
 		return err
 	}
 	if err := r.ask(ctx); err != nil {
@@ -101,6 +106,9 @@ func (o *Operator) remove(ctx context.Context, node fleet.Node) error {
 
 	o.say("deleting the Node %s", node)
 	if err := o.persist(ctx, "removing "+node.Name, r.node.Delete); err != nil {
+		return unfinished(node, err)
+	}
+	if err := o.wipe(ctx, r.request.Tombstone, node); err != nil {
 		return unfinished(node, err)
 	}
 	// Last, since the lock file may be all that still knows the node.

@@ -29,6 +29,7 @@ type Lock interface {
 type Operator struct {
 	Fleet *fleet.Fleet
 	Lock  Lock
+	Keys  Keys
 	// Progress gets the findings and the steps.
 	Progress io.Writer
 	// Confirm asks a question, and returns an error unless the answer is yes.
@@ -37,6 +38,8 @@ type Operator struct {
 	Timeout time.Duration
 	// DeleteLocalData is the consent to lose pods without a controller, and volumes outside a node's disks.
 	DeleteLocalData bool
+	// Wipe has each machine that is removed erase its keys and data.
+	Wipe bool
 }
 
 func (o *Operator) say(format string, args ...any) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // revisionSize is that of a key in etcd's key bucket: main revision, '_', sub-revision. A deletion
@@ -28,6 +30,8 @@ type Info struct {
 	Revision int64 `json:"revision"`
 	// CA is the fingerprint of the cluster's CA; it is empty if Rekindle did not run the cluster.
 	CA string `json:"ca"`
+	// Keys are the latest that a control-plane or etcd node had.
+	Keys pki.Stage `json:"keys,omitzero"`
 	// Tombstones are by name, and not verified.
 	Tombstones map[string]plan.Signed[plan.Tombstone] `json:"-"`
 }
@@ -86,7 +90,7 @@ func (i *Info) read(tx *bolt.Tx) error {
 			return errors.New("a revision is too short")
 		}
 		i.Revision = max(i.Revision, int64(binary.BigEndian.Uint64(revision)))
-		if !bytes.Contains(value, []byte(nodeapi.KeyCA)) && !bytes.Contains(value, []byte(nodeapi.KeyTombstones)) {
+		if !slices.ContainsFunc([]string{nodeapi.KeyCA, nodeapi.KeyTombstones, nodeapi.KeyCore}, func(key string) bool { return bytes.Contains(value, []byte(key)) }) {
 			return nil
 		}
 		var entry mvccpb.KeyValue
@@ -95,6 +99,12 @@ func (i *Info) read(tx *bolt.Tx) error {
 		}
 		if string(entry.Key) == nodeapi.KeyCA {
 			i.CA = string(entry.Value) // revisions come in order, and a deletion has no value
+		}
+		var core struct {
+			Versions plan.Versions `json:"versions"`
+		}
+		if strings.HasPrefix(string(entry.Key), nodeapi.KeyCore) && json.Unmarshal(entry.Value, &core) == nil && core.Versions.Keys.Step >= i.Keys.Step {
+			i.Keys = core.Versions.Keys
 		}
 		var signed plan.Signed[plan.Tombstone]
 		if name, ok := strings.CutPrefix(string(entry.Key), nodeapi.KeyTombstones); ok && json.Unmarshal(entry.Value, &signed) == nil {

@@ -125,7 +125,7 @@ func (p Places) fetch(ctx context.Context, name string, to *durable.Pending) (Sa
 }
 
 func (p Places) fromBucket(ctx context.Context, name string, to io.Writer) error {
-	identity, err := p.Secrets.BackupIdentity()
+	identities, err := p.Secrets.BackupIdentities()
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (p Places) fromBucket(ctx context.Context, name string, to io.Writer) error
 		return err
 	}
 	defer b.Close()
-	return b.Get(ctx, name, identity, to)
+	return b.Get(ctx, name, identities, to)
 }
 
 // Verify fetches one into a folder, and leaves nothing there. A copy that had to be passed over is an error.

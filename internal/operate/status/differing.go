@@ -10,14 +10,10 @@ func (r *Report) CompareWithFile(f *fleet.Fleet) error {
 	if f.Wanted == nil || !r.hasPlans() || r.Rollout != nil && r.Rollout.State == nodeapi.RolloutMoving {
 		return nil
 	}
-	signatures := map[string]string{}
-	for _, row := range r.Nodes {
-		signatures[row.plan().Owner] = row.plan().RecordSignature
-	}
-	wanted, err := f.Wanted(signatures)
+	wanted, err := f.Wanted()
 	for i, row := range r.Nodes {
 		p := row.plan()
-		r.Nodes[i].Differs = p.Why != "" && wanted[p.Owner] != "" && wanted[p.Owner] != p.Good.Hash
+		r.Nodes[i].Differs = p.Why != "" && wanted[p.Owner] != "" && wanted[p.Owner] != p.Outline
 	}
 	return err
 }

@@ -34,6 +34,8 @@ type Report struct {
 	Backups *Backups `json:"backups,omitempty"`
 	// Rollout is the latest, if there was one and a control plane can say so.
 	Rollout *nodeapi.Rollout `json:"rollout,omitempty"`
+	// Rotation is set while one is under way.
+	Rotation *Rotation `json:"rotation,omitempty"`
 	// Notes are about the cluster as a whole.
 	Notes []string `json:"notes,omitempty"`
 	// Denied are the clones that have lately asked to enrol in vain.
@@ -41,6 +43,8 @@ type Report struct {
 
 	// uncounted is true while the clones have yet to be asked for.
 	uncounted bool
+	// refounded is true unless a control plane has today's keys.
+	refounded bool
 }
 
 // Row is the state of one node.
@@ -60,6 +64,8 @@ type Row struct {
 	Warnings []string         `json:"warnings,omitempty"`
 	// Differs is true if the node runs another plan than the cluster file's.
 	Differs bool `json:"differs,omitempty"`
+	// Keys is set if they are not the cluster's.
+	Keys Keys `json:"keys,omitempty"`
 	// ClockOffset is how many seconds the node's clock is ahead of the operator's.
 	ClockOffset float64 `json:"clockOffsetSeconds,omitempty"`
 	// Status is the node's own account.
@@ -120,6 +126,7 @@ func New(f *fleet.Fleet, answers fleet.Answers) Report {
 	for _, answer := range answers {
 		r.Nodes = append(r.Nodes, newRow(answer, live))
 	}
+	r.addKeys(f.Keys, answers)
 	r.VIPs, r.Backups = vips(answers), backups(answers)
 	r.Joined = len(r.waiting()) == 0 && !r.uncounted && f.Census.Err == nil
 	return r

@@ -51,9 +51,9 @@ test: 3 of 3 nodes joined
 func TestAPlanThatIsNotTheFilesIsNamed(t *testing.T) {
 	c := fleettest.New(t, "cp-1", "w-1")
 	for _, name := range []string{"cp-1", "w-1"} {
-		c.Machine(name).Status.Plan = nodeapi.PlanStatus{Owner: name, Good: plan.Ref{Serial: 1, Hash: "old"}, Why: "it is in its config"}
+		c.Machine(name).Status.Plan = nodeapi.PlanStatus{Owner: name, Good: plan.Ref{Serial: 1}, Outline: "old", Why: "it is in its config"}
 	}
-	c.Fleet.Wanted = func(map[string]string) (map[string]string, error) {
+	c.Fleet.Wanted = func() (map[string]string, error) {
 		return map[string]string{"cp-1": "old", "w-1": "new"}, nil
 	}
 	report := Get(t.Context(), c.Fleet)

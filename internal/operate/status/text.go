@@ -38,6 +38,9 @@ func (r Report) lines(rows []Row) []string {
 		for _, warning := range row.Warnings {
 			details.add(row, "warning: "+warning)
 		}
+		if text, remedy := r.KeysTrouble(row); text != "" {
+			details.add(row, text+"; "+remedy)
+		}
 	}
 	r.addPlans(&details)
 
@@ -47,6 +50,9 @@ func (r Report) lines(rows []Row) []string {
 	}
 	if r.Rollout != nil {
 		lines = append(lines, r.Rollout.Summary()+" ("+r.Rollout.Origin()+")")
+	}
+	if r.Rotation != nil {
+		lines = append(lines, r.Rotation.String()+"; "+RotationRemedy)
 	}
 	for _, vip := range r.VIPs {
 		lines = append(lines, vip.String())

@@ -3,6 +3,7 @@
 //	workload serve      answer HTTP on port 8080 with the pod's name
 //	workload get URL    print the body at URL
 //	workload cat FILE   print a file
+//	workload client     keep calling the API, and say on port 8080 how that has gone
 package main
 
 import (
@@ -25,6 +26,8 @@ func run(args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "serve":
 		return serve()
+	case len(args) == 1 && args[0] == "client":
+		return client()
 	case len(args) == 2 && args[0] == "get":
 		return get(args[1])
 	case len(args) == 2 && args[0] == "cat":
@@ -35,7 +38,7 @@ func run(args []string) error {
 		_, err = os.Stdout.Write(data)
 		return err
 	}
-	return errors.New("usage: workload serve | get URL | cat FILE")
+	return errors.New("usage: workload serve | get URL | cat FILE | client")
 }
 
 func serve() error {

@@ -49,6 +49,9 @@ func (p *Clients) Client(peer plan.Peer) *nodeapi.Client {
 // Heed keeps the tombstone with which a peer has refused a call, and returns the error.
 func (p *Clients) Heed(err error) error {
 	if refusal, ok := errors.AsType[*nodeapi.Error](err); ok && refusal.Code == nodeapi.CodeRemoved {
+		if _, forged := refusal.Tombstone.Open(p.Credentials.Trust); forged != nil {
+			return errors.Join(err, forged)
+		}
 		return errors.Join(err, p.Tombstones.Add(refusal.Tombstone))
 	}
 	return err

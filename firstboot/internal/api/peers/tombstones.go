@@ -35,8 +35,10 @@ type Tombstones struct {
 	graves map[string]Grave
 }
 
-// OpenTombstones reads those that the node has kept.
+// OpenTombstones reads those that the node has kept. A tombstone outlasts the root that signed it, so
+// whoever adds one from outside the cluster's own keeping checks its signature first.
 func OpenTombstones(path string, trust *pki.Trust) *Tombstones {
+	trust = trust.WithRetired()
 	t := &Tombstones{path: path, trust: trust, graves: map[string]Grave{}}
 	kept, err := durable.Load[map[string]plan.Signed[plan.Tombstone]](path)
 	if err != nil {

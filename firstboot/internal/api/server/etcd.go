@@ -57,6 +57,14 @@ func (s *Server) snapshots(context.Context, caller, struct{}) ([]nodeapi.KeptSna
 	return s.Etcd.Kept()
 }
 
+func (s *Server) secretKeys(ctx context.Context, _ caller, _ struct{}) (nodeapi.SecretKeys, error) {
+	return s.Etcd.SecretKeys(ctx)
+}
+
+func (s *Server) purge(ctx context.Context, _ caller, _ struct{}) (struct{}, error) {
+	return struct{}{}, s.Etcd.Purge(ctx)
+}
+
 func (s *Server) recover(w http.ResponseWriter, req *http.Request, _ caller) error {
 	var recovery nodeapi.Recovery
 	if err := json.Unmarshal([]byte(req.Header.Get(nodeapi.RecoveryHeader)), &recovery); err != nil {

@@ -32,6 +32,10 @@ func (s *Server) reset(ctx context.Context, from caller, _ struct{}) (nodeapi.As
 	return s.Reset(context.WithoutCancel(ctx))
 }
 
+func (s *Server) wipe(ctx context.Context, _ caller, _ struct{}) (nodeapi.Wiped, error) {
+	return s.Wipe(context.WithoutCancel(ctx))
+}
+
 func (s *Server) reboot(ctx context.Context, from caller, request nodeapi.Reboot) (nodeapi.Rebooting, error) {
 	if len(request.NetbootFrom) > 0 && !from.operator {
 		return nodeapi.Rebooting{}, nodeapi.Errorf(nodeapi.CodeForbidden, "a reimage needs the secrets file")

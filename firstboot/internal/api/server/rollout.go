@@ -20,6 +20,7 @@ type Plans interface {
 	Offer(ctx context.Context, sealed []byte) error
 	Try(context.Context, nodeapi.Try) error
 	Move(context.Context, nodeapi.Move) error
+	Rekey(context.Context, nodeapi.Move) error
 }
 
 // Keeper is the part of a node that reaches etcd.
@@ -45,6 +46,10 @@ func (s *Server) try(ctx context.Context, _ caller, order nodeapi.Try) (struct{}
 
 func (s *Server) move(ctx context.Context, _ caller, move nodeapi.Move) (struct{}, error) {
 	return struct{}{}, s.Plans.Move(ctx, move)
+}
+
+func (s *Server) rekey(ctx context.Context, _ caller, move nodeapi.Move) (struct{}, error) {
+	return struct{}{}, s.Plans.Rekey(ctx, move)
 }
 
 func (s *Server) safeguard(ctx context.Context, _ caller, _ struct{}) (nodeapi.Safeguard, error) {
@@ -77,7 +82,7 @@ func (s *Server) committed(ctx context.Context, from caller, query nodeapi.Commi
 		return answer, err
 	}
 	// An identity can be copied, and today's plan may hold passwords that its config never had.
-	committed, err := plan.Open(s.Credentials.Trust, answer.Sealed)
+	committed, err := plan.Open(s.Credentials.Trust.WithRetired(), answer.Sealed)
 	switch {
 	case err != nil:
 		return nodeapi.Committed{}, err

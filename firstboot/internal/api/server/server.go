@@ -32,6 +32,7 @@ type Server struct {
 	Status      func() nodeapi.Status
 	Vouch       func(nodeapi.VouchQuery) nodeapi.Vouch
 	Reset       func(context.Context) (nodeapi.Aside, error)
+	Wipe        func(context.Context) (nodeapi.Wiped, error)
 	Reboot      func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error)
 	InstallDisk func(plan.Installation) nodeapi.InstallDisk
 	Plans       Plans
@@ -93,6 +94,7 @@ func (s *Server) routes() []rule {
 		{exchange(nodeapi.RouteExamine, s.examine), "", noNode, pki.ReaderAccess},
 		{exchange(nodeapi.RouteVouch, s.vouch), "", withRole(pki.ControlPlane), pki.FullAccess},
 		{exchange(nodeapi.RouteTombstone, s.tombstone), "", noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteWipe, s.wipe), "", noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteReset, s.reset), "", noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode, pki.FullAccess},
@@ -100,6 +102,7 @@ func (s *Server) routes() []rule {
 		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane), pki.FullAccess},
 		{exchange(nodeapi.RouteTry, s.try), "", withRole(pki.ControlPlane), pki.FullAccess},
 		{exchange(nodeapi.RouteMove, s.move), "", noNode, pki.FullAccess},
+		{exchange(nodeapi.RouteRekey, s.rekey), "", noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteCommittedPlan, s.committed), "", anyNode, pki.FullAccess},
 		{exchange(nodeapi.RouteRollout, s.rollout), pki.ControlPlane, noNode, pki.ReaderAccess},
 		{stream(nodeapi.RoutePublish, s.publish), pki.ControlPlane, noNode, pki.FullAccess},
@@ -116,6 +119,8 @@ func (s *Server) routes() []rule {
 		{exchange(nodeapi.RouteRemove, s.remove), pki.Etcd, noNode, pki.FullAccess},
 		{stream(nodeapi.RouteSnapshot, s.snapshot), pki.Etcd, noNode, pki.BackupAccess},
 		{exchange(nodeapi.RouteSnapshots, s.snapshots), pki.Etcd, noNode, pki.BackupAccess},
+		{exchange(nodeapi.RouteSecretKeys, s.secretKeys), pki.Etcd, noNode, pki.FullAccess},
+		{exchange(nodeapi.RoutePurge, s.purge), pki.Etcd, noNode, pki.FullAccess},
 		{stream(nodeapi.RouteKubernetes, s.kubernetes), pki.ControlPlane, noNode, pki.ReaderAccess},
 		{stream(nodeapi.RouteRecover, s.recover), pki.Etcd, noNode, pki.FullAccess},
 	}

@@ -6,8 +6,6 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -23,28 +21,44 @@ import (
 // A blob is a plan or an index. It is named after its content, and is written before anything names
 // it, so that a publication of any size takes effect with one small write. Plans hold passwords, so
 // blobs are encrypted, as Secrets are: a snapshot must not give them away.
-const (
-	keyBlobs = "/rekindle/v1/plans/"
-	// chunkSize is well below etcd's limit on a request.
-	chunkSize = 512 << 10
-)
+
+// chunkSize is well below etcd's limit on a request.
+const chunkSize = 512 << 10
 
 func blobOf(ref plan.Ref) string { return fmt.Sprintf("%s-%d", ref.Hash, ref.Serial) }
 
-func (s *Store) cipher() (cipher.AEAD, error) {
-	secret, err := s.Secret()
+// ciphers encrypts with its first, and decrypts with any.
+type ciphers []cipher.AEAD
+
+func (s *Store) cipher() (all ciphers, err error) {
+	keys, err := s.Keys()
 	if err != nil {
 		return nil, err
 	}
-	key, err := hkdf.Key(sha256.New, secret, nil, "rekindle plans in etcd v1", 32)
-	if err != nil {
-		return nil, err
+	for _, key := range keys {
+		block, err := aes.NewCipher(key)
+		if err != nil {
+			return nil, err
+		}
+		aead, err := cipher.NewGCMWithRandomNonce(block)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, aead)
 	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
+	return all, nil
+}
+
+func (c ciphers) seal(plain, label []byte) []byte { return c[0].Seal(nil, nil, plain, label) }
+
+// open appends the plain text to a buffer.
+func (c ciphers) open(to, sealed, label []byte) (plain []byte, err error) {
+	for _, aead := range c {
+		if plain, err = aead.Open(to, nil, sealed, label); err == nil {
+			break
+		}
 	}
-	return cipher.NewGCMWithRandomNonce(block)
+	return plain, err
 }
 
 // putBlob encrypts each chunk by itself, so that two who write one blob at once cannot spoil it.
@@ -58,8 +72,8 @@ func (s *Store) putBlob(ctx context.Context, name string, content []byte) error 
 		packer := gzip.NewWriter(&packed)
 		_, _ = packer.Write(chunk) // a buffer takes all
 		_ = packer.Close()
-		key := fmt.Sprintf("%s%s/%04d", keyBlobs, name, i)
-		if _, err := s.txn(ctx, nil, clientv3.OpPut(key, string(aead.Seal(nil, nil, packed.Bytes(), []byte(key))))); err != nil {
+		key := fmt.Sprintf("%s%s/%04d", nodeapi.KeyPlans, name, i)
+		if _, err := s.txn(ctx, nil, clientv3.OpPut(key, string(aead.seal(packed.Bytes(), []byte(key))))); err != nil {
 			return err
 		}
 	}
@@ -71,15 +85,15 @@ func (s *Store) blob(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	resp, err := s.get(ctx, keyBlobs+name+"/", clientv3.WithPrefix())
+	resp, err := s.get(ctx, nodeapi.KeyPlans+name+"/", clientv3.WithPrefix())
 	if err != nil {
 		return nil, err
 	} else if len(resp.Kvs) == 0 {
-		return nil, fmt.Errorf("etcd lacks %s%s", keyBlobs, name)
+		return nil, fmt.Errorf("etcd lacks %s%s", nodeapi.KeyPlans, name)
 	}
 	var packed []byte
 	for _, kv := range resp.Kvs {
-		if packed, err = aead.Open(packed, nil, kv.Value, kv.Key); err != nil {
+		if packed, err = aead.open(packed, kv.Value, kv.Key); err != nil {
 			return nil, fmt.Errorf("decrypting %s: %w", kv.Key, err)
 		}
 	}
@@ -119,7 +133,7 @@ func (s *Store) toSend(ctx context.Context, e Entry) ([]byte, error) {
 // publication may be about to name a newer one. Those from before the latest publication go at once,
 // since any that was under way then has been refused. It returns the present revision.
 func (s *Store) sweep(ctx context.Context, cluster string, olderThan int64) (int64, error) {
-	stored, err := s.get(ctx, keyBlobs, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	stored, err := s.get(ctx, nodeapi.KeyPlans, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	if err != nil {
 		return olderThan, err
 	}
@@ -134,13 +148,13 @@ func (s *Store) sweep(ctx context.Context, cluster string, olderThan int64) (int
 		}
 	}
 	for _, kv := range stored.Kvs {
-		if strings.HasPrefix(string(kv.Key), keyBlobs+r.Index+"/") {
+		if strings.HasPrefix(string(kv.Key), nodeapi.KeyPlans+r.Index+"/") {
 			olderThan = max(olderThan, kv.ModRevision)
 		}
 	}
 	for _, kv := range stored.Kvs {
 		key := string(kv.Key)
-		if name, _, _ := strings.Cut(strings.TrimPrefix(key, keyBlobs), "/"); !named[name] && kv.ModRevision <= olderThan {
+		if name, _, _ := strings.Cut(strings.TrimPrefix(key, nodeapi.KeyPlans), "/"); !named[name] && kv.ModRevision <= olderThan {
 			if _, err := s.txn(ctx, unchanged(key, kv.ModRevision), clientv3.OpDelete(key)); err != nil {
 				return olderThan, err
 			}

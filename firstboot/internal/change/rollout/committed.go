@@ -20,7 +20,7 @@ import (
 
 // Committed reads an owner's committed plan with quorum.
 func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner string) (nodeapi.Committed, error) {
-	own, revision, err := s.entries(ctx, keyCommitted+owner)
+	own, revision, err := s.entries(ctx, nodeapi.KeyCommitted+owner)
 	answer := nodeapi.Committed{Current: true, Epoch: lineage.Epoch, Revision: revision}
 	if err != nil {
 		return answer, err
@@ -33,7 +33,7 @@ func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner st
 	if err != nil {
 		return answer, err
 	}
-	core, _, err := s.entries(ctx, keyCore, clientv3.WithPrefix())
+	core, _, err := s.entries(ctx, nodeapi.KeyCore, clientv3.WithPrefix())
 	if err != nil {
 		return answer, err
 	}
@@ -72,7 +72,7 @@ func (s *Store) planOf(c Copy, path, owner string) []byte {
 		sealed, err = os.ReadFile(filepath.Join(plansBeside(path), blobOf(e.Ref)))
 	}
 	if err == nil {
-		sealed, err = aead.Open(sealed[:0], nil, sealed, []byte(owner))
+		sealed, err = aead.open(nil, sealed, []byte(owner))
 	}
 	if err != nil {
 		slog.Warn("the copy of a committed plan does not open", "owner", owner, "error", err)
@@ -98,12 +98,12 @@ func (s *Store) copyPlan(ctx context.Context, path, owner string, e Entry) error
 	if err != nil {
 		return err
 	}
-	return durable.Write(file, 0o600, aead.Seal(nil, nil, sealed, []byte(owner)))
+	return durable.Write(file, 0o600, aead.seal(sealed, []byte(owner)))
 }
 
 // Refresh brings the copy at a path up to date.
 func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path string) error {
-	core, revision, err := s.entries(ctx, keyCore, clientv3.WithPrefix())
+	core, revision, err := s.entries(ctx, nodeapi.KeyCore, clientv3.WithPrefix())
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *Store) Refresh(ctx context.Context, lineage nodeapi.Lineage, path strin
 // Changes returns a channel that gets a value when the rollout or a core node's committed plan changes.
 func (s *Store) Changes(ctx context.Context) <-chan struct{} {
 	changes := make(chan struct{}, 1)
-	for _, watch := range []clientv3.WatchChan{s.Etcd.Watch(ctx, keyRollout), s.Etcd.Watch(ctx, keyCore, clientv3.WithPrefix())} {
+	for _, watch := range []clientv3.WatchChan{s.Etcd.Watch(ctx, nodeapi.KeyRollout), s.Etcd.Watch(ctx, nodeapi.KeyCore, clientv3.WithPrefix())} {
 		go func() {
 			for range watch {
 				select {

@@ -229,13 +229,16 @@ func (t *term) commit(ctx context.Context, o Observation, commit Commit) error {
 
 // carries reports whether a config that fits the committed plan would fit the published one too.
 func (t *term) carries(ctx context.Context, commit Commit) (bool, error) {
+	if t.committed[commit.Owner].IsZero() {
+		return true, nil
+	}
 	var plans []*plan.Plan
 	for _, ref := range []plan.Ref{t.committed[commit.Owner].Ref, commit.Plan} {
 		sealed, err := t.Store.blob(ctx, blobOf(ref))
 		if err != nil {
 			return false, err
 		}
-		p, err := plan.Open(t.Store.Trust, sealed)
+		p, err := plan.Open(t.Store.Trust.WithRetired(), sealed)
 		if err != nil || p.Plan == nil {
 			return false, err
 		}

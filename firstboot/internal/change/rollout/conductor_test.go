@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ var (
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, root: must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root()), machines: map[string]*machine{}}
-	c.store = &Store{Etcd: startEtcd(t, ""), Trust: c.root.Trust, Secret: secret("the etcd CA's key")}
+	c.store = &Store{Etcd: startEtcd(t, ""), Trust: c.root.Trust, Keys: secret("the etcd CA's key")}
 	return c
 }
 
@@ -141,13 +142,13 @@ func TestWhatMayBePublished(t *testing.T) {
 	expect("the worker's history still counts", c.publish(2, 1, c.seal("w-1", 1, "")), nodeapi.CodeRefused, "stale", 2)
 
 	blobs := func() (all []byte) {
-		for _, kv := range must.Get(c.store.Etcd.Get(ctx, keyBlobs, clientv3.WithPrefix())).Kvs {
+		for _, kv := range must.Get(c.store.Etcd.Get(ctx, nodeapi.KeyPlans, clientv3.WithPrefix())).Kvs {
 			all = slices.Concat(all, kv.Key, kv.Value)
 		}
 		return all
 	}
 	name := func(sealed []byte) string { return blobOf(must.Get(plan.Open(c.root.Trust, sealed)).Ref) }
-	if _, err := (&Store{Etcd: c.store.Etcd, Secret: secret("another")}).blob(ctx, name(second[1])); err == nil {
+	if _, err := (&Store{Etcd: c.store.Etcd, Keys: secret("another")}).blob(ctx, name(second[1])); err == nil {
 		t.Error("a plan can be read without the secret")
 	}
 	underWay := c.seal("cp-1", 4, "")
@@ -311,6 +312,7 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 	c.await("done 3 3 0 []")
 }
 
-func secret(text string) func() ([]byte, error) {
-	return func() ([]byte, error) { return []byte(text), nil }
+func secret(text string) func() ([][]byte, error) {
+	key := sha256.Sum256([]byte(text))
+	return func() ([][]byte, error) { return [][]byte{key[:]}, nil }
 }

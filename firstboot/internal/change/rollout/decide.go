@@ -346,22 +346,24 @@ func (o Observation) commits() (commits []Commit) {
 	return commits
 }
 
-// upgradesOfAbsent commits the published plans of owners that had no machine on during an upgrade
-// which others have passed, so that a reimage or a new clone does not bring the old release back. Any
-// other change reaches such a machine as a trial.
+// upgradesOfAbsent commits the published plans of owners that had no machine on during an upgrade or a
+// rotation which others have passed, so that a reimage or a new clone brings back neither the old release
+// nor the old keys. Any other change reaches such a machine as a trial.
 func (o Observation) upgradesOfAbsent(progress map[string]nodeapi.Progress) (commits []Commit) {
-	present, passed := map[string]bool{}, map[plan.Version]bool{}
+	present, passed := map[string]bool{}, map[plan.Versions]bool{}
+	// What all roles have in common.
+	shared := func(v plan.Versions) plan.Versions { return plan.Versions{Kubelet: v.Kubelet, Keys: v.Keys} }
 	for _, n := range o.Nodes {
 		present[n.Owner.Name] = present[n.Owner.Name] || progress[n.Peer.Name].Phase != nodeapi.PhaseSkipped
 		if n.sound() {
-			passed[n.plans().Versions.Kubelet] = true
+			passed[shared(n.plans().Versions)] = true
 		}
 	}
 	for _, owner := range slices.Sorted(maps.Keys(o.Published)) {
 		target := o.Published[owner]
 		committed, known := o.Committed[owner]
-		if !target.Dropped && !present[owner] && passed[target.Versions.Kubelet] &&
-			known && target.Serial > committed.Serial && target.Versions != committed.Versions {
+		if !target.Dropped && !present[owner] && passed[shared(target.Versions)] &&
+			(known || target.Versions.Keys.Step > 0) && target.Serial > committed.Serial && target.Versions != committed.Versions {
 			commits = append(commits, Commit{Owner: owner, Plan: target.Ref})
 		}
 	}

@@ -283,6 +283,15 @@ func TestDecide(t *testing.T) {
 		{"the first worker goes alone", large(), "moving; turn w-00", ""},
 		{"then a tenth at once", large().passed("w-00"), "moving; turn w-01 w-02 w-03", ""},
 		{"but another kind of change goes alone again", large().passed("w-00").plans("w-01", func(p *nodeapi.PlanStatus) { p.Offer.Change.Restart = nil }), "moving; turn w-01", ""},
+		{"and one that missed a rotation to the new keys, also if it has never run", func() *scene {
+			s := newScene("cp-1 w-1 w-2").passed("cp-1").silent("w-1 w-2", time.Hour)
+			for name, e := range s.Published {
+				e.Versions.Keys.Step = 1
+				s.Published[name] = e
+			}
+			delete(s.Committed, "w-2")
+			return s.plans("cp-1", func(p *nodeapi.PlanStatus) { p.Versions.Keys.Step = 1 })
+		}(), "done; commit w-1@2 w-2@2", ""},
 		{"a pool's plan is committed once", newScene("pool+1 pool+2").runs(""), "done; commit pool@2", ""},
 		{"and taken back if a clone fails on it", newScene("pool+1 pool+2").passed("pool+1").failed("pool+2", 7), "stopped; commit pool@1", ""},
 		{"and then stays so", newScene("pool+1 pool+2").runs("pool+1").failed("pool+2", 7), "stopped", ""},

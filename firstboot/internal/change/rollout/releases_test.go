@@ -3,7 +3,6 @@ package rollout
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/pem"
 	"os"
 	"path/filepath"
 	"testing"
@@ -25,8 +24,8 @@ func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 	releases.Each(t, func(t *testing.T, dir string) {
 		secrets := must.Get(pki.ParseSecrets(releases.Read(t, dir, "operator", "cluster.secrets"), ""))
-		key, _ := pem.Decode([]byte(secrets.EtcdCA[0].Key))
-		plans := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must.Get(secrets.Root()).Trust, Secret: secret(string(key.Bytes))}
+		key := must.Get(pki.FirstPlanKey([]byte(secrets.EtcdCA[0].Key)))
+		plans := &Store{Etcd: startEtcd(t, releases.Snapshot(t, dir)), Trust: must.Get(secrets.Root()).Trust, Keys: func() ([][]byte, error) { return [][]byte{key}, nil }}
 		records := &store.Records{Etcd: plans.Etcd, Trust: plans.Trust, Tombstones: peers.OpenTombstones("tombstones.json", plans.Trust)}
 		if removed := must.Get(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
 			t.Errorf("the removed nodes are %v", removed)

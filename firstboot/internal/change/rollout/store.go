@@ -16,12 +16,7 @@ import (
 )
 
 const (
-	keyRollout   = "/rekindle/v1/rollout"
 	keyConductor = "/rekindle/v1/turns/conductor"
-	// keyCommitted is followed by an owner's name. keyCore repeats the entries of control-plane and
-	// etcd nodes, which every blank node needs.
-	keyCommitted = "/rekindle/v1/committed/"
-	keyCore      = "/rekindle/v1/core/"
 
 	// callTimeout ends a call to a member that has lost quorum, which would otherwise hang.
 	callTimeout = 5 * time.Second
@@ -98,8 +93,8 @@ type Turn struct {
 type Store struct {
 	Etcd  *clientv3.Client
 	Trust *pki.Trust
-	// Secret returns what the key of the blobs is derived from.
-	Secret func() ([]byte, error)
+	// Keys returns those of the blobs, at least one. The first encrypts.
+	Keys func() ([][]byte, error)
 
 	mu        sync.Mutex
 	indexName string
@@ -137,12 +132,12 @@ func unchanged(key string, revision int64) []clientv3.Cmp {
 // record returns the rollout as it stands in a cluster. One that a snapshot has brought back must
 // not go on by itself: it may be the very reason for the recovery.
 func (s *Store) record(ctx context.Context, cluster string) (r Record, err error) {
-	resp, err := s.get(ctx, keyRollout)
+	resp, err := s.get(ctx, nodeapi.KeyRollout)
 	if err != nil || len(resp.Kvs) == 0 {
 		return r, err
 	}
 	if err := json.Unmarshal(resp.Kvs[0].Value, &r); err != nil {
-		return r, fmt.Errorf("reading %s from etcd: %w", keyRollout, err)
+		return r, fmt.Errorf("reading %s from etcd: %w", nodeapi.KeyRollout, err)
 	}
 	r.revision = resp.Kvs[0].ModRevision
 	if r.Cluster != cluster && r.State != nodeapi.RolloutDone && r.State != nodeapi.RolloutStopped {
@@ -160,7 +155,7 @@ func (s *Store) saveRecord(ctx context.Context, r *Record) error {
 	if err != nil {
 		return err
 	}
-	resp, err := s.txn(ctx, unchanged(keyRollout, r.revision), clientv3.OpPut(keyRollout, string(value)))
+	resp, err := s.txn(ctx, unchanged(nodeapi.KeyRollout, r.revision), clientv3.OpPut(nodeapi.KeyRollout, string(value)))
 	if err != nil {
 		return err
 	} else if !resp.Succeeded {
@@ -212,7 +207,7 @@ func (s *Store) entries(ctx context.Context, key string, opts ...clientv3.OpOpti
 }
 
 func (s *Store) committed(ctx context.Context) (Entries, error) {
-	entries, _, err := s.entries(ctx, keyCommitted, clientv3.WithPrefix())
+	entries, _, err := s.entries(ctx, nodeapi.KeyCommitted, clientv3.WithPrefix())
 	return entries, err
 }
 
@@ -222,16 +217,16 @@ func (s *Store) commit(ctx context.Context, e Entry) error {
 	if err != nil {
 		return err
 	}
-	owner, core := e.Identity.Name, clientv3.OpDelete(keyCore+e.Identity.Name)
+	owner, core := e.Identity.Name, clientv3.OpDelete(nodeapi.KeyCore+e.Identity.Name)
 	if isCore(e.Identity) {
-		core = clientv3.OpPut(keyCore+owner, string(value))
+		core = clientv3.OpPut(nodeapi.KeyCore+owner, string(value))
 	}
-	_, err = s.txn(ctx, nil, clientv3.OpPut(keyCommitted+owner, string(value)), core)
+	_, err = s.txn(ctx, nil, clientv3.OpPut(nodeapi.KeyCommitted+owner, string(value)), core)
 	return err
 }
 
 func (s *Store) forget(ctx context.Context, owner string) error {
-	_, err := s.txn(ctx, nil, clientv3.OpDelete(keyCommitted+owner), clientv3.OpDelete(keyCore+owner))
+	_, err := s.txn(ctx, nil, clientv3.OpDelete(nodeapi.KeyCommitted+owner), clientv3.OpDelete(nodeapi.KeyCore+owner))
 	return err
 }
 

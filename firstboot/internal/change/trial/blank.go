@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 const askTimeout = 8 * time.Second
@@ -133,14 +134,22 @@ func ownKeys() ([]byte, error) {
 	return keys, err
 }
 
-// committedIn returns nil if the answer holds no plan.
+// committedIn returns nil if the answer holds no plan, or one that a rotation has left behind.
 func (n *Node) committedIn(answer nodeapi.Committed) (*plan.Opened, error) {
 	if answer.Sealed == nil {
 		return nil, nil
 	}
 	committed, err := n.Store.Verify(answer.Sealed)
-	if err != nil {
+	if errors.Is(err, pki.ErrNotSigned) {
+		if _, retired := n.Store.open(n.Store.Trust.WithRetired(), answer.Sealed); retired == nil {
+			return nil, nil
+		}
+		return nil, steps.Wait("a genuine plan from the cluster", err, "if `rekindle rotate --all` has begun, reimage it from a newly generated config")
+	} else if err != nil {
 		return nil, steps.Wait("a genuine plan from the cluster", err, "")
+	}
+	if _, newest := plan.NewestKeys(answer.Core); committed.Plan != nil && committed.Plan.Keys.Step+1 < newest.Step {
+		return nil, nil
 	}
 	return committed, nil
 }

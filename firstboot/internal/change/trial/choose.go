@@ -41,7 +41,7 @@ func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []
 		flaw = "is older"
 	case embedded.Ref.Serial == committed.Ref.Serial:
 		flaw = "is from a lock file that has diverged"
-	case embedded.Ref.Serial <= cluster.Seen && change.Reimage == nil:
+	case embedded.Ref.Serial <= cluster.Seen && change.Reimage == nil && embedded.Plan.Keys.Step <= committed.Plan.Keys.Step:
 		flaw = "has not passed a rollout"
 	case change.Impossible != nil:
 		flaw = "differs in what nothing can change: " + strings.Join(change.Impossible, ", ")
@@ -51,6 +51,8 @@ func Choose(embedded, committed *plan.Opened, cluster nodeapi.Committed, keys []
 		flaw = "is unsafe: " + stored.Error()
 	case change.Reimage != nil:
 		return embedded, "its config differs from the cluster's plan in what only a reimage can change: " + strings.Join(change.Reimage, ", "), nil
+	case embedded.Ref.Serial <= cluster.Seen:
+		return embedded, "its config has the keys that a rotation is rolling out", nil
 	default:
 		return embedded, "its config is newer than any plan that the cluster has seen", nil
 	}

@@ -9,8 +9,8 @@
 //	             Until it has one it starts no part of Kubernetes.
 //	settled      Good is the plan that it runs. It may be offered a newer one, and downloads what that
 //	             needs. An offer is not stored: the conductor repeats it. If the cluster was upgraded
-//	             twice while it was off, MayJoin has it take its committed plan without a trial. So does
-//	             the operator, by Move, once the machine has a new address.
+//	             twice or got new keys while it was off, MayJoin has it take its committed plan without a
+//	             trial. So does the operator, by Move for a new address and by Rekey in a recovery.
 //	trying       Trial is set, since the conductor has given it its turn. firstboot starts anew with
 //	             the new plan and puts it in place.
 //	going back   Trial.Failure is set. The good plan is put in place again, and the node is then

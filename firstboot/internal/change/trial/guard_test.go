@@ -35,6 +35,8 @@ type draft struct {
 	node, firstboot, kubelet, config string
 	serial, format                   int
 	extras                           bool
+	// secrets sign the plan and give it its keys, once there has been a rotation.
+	secrets *pki.Secrets
 }
 
 var firstDay = draft{node: "w-1", firstboot: "old", kubelet: "1.33.0", config: "fine", serial: 1, format: plan.Format}
@@ -73,15 +75,19 @@ type box struct {
 	full func(content string) bool
 }
 
-var boxRoot = sync.OnceValue(func() *pki.Root { return must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root()) })
+var boxSecrets = sync.OnceValue(func() *pki.Secrets { return must.Get(pki.NewSecrets("demo", time.Now())) })
+
+func identityUnder(root *pki.Root) []byte {
+	return must.Get(root.Identity(pki.Identity{Name: "w-1", Generation: 1})).PEM()
+}
 
 func newBox(t *testing.T) *box {
 	dir := t.TempDir()
 	b := &box{
-		t: t, root: boxRoot(), uploaded: map[string]string{}, stop: func() {},
+		t: t, root: must.Get(boxSecrets().Root()), uploaded: map[string]string{}, stop: func() {},
 		originals: map[string]string{}, files: map[string]string{"/etc/hosts": "the image's"}, sysctls: map[string]string{"vm.swappiness": "60"}, restarts: map[string]uint32{},
 	}
-	b.store = &Store{Trust: b.root.Trust, Dir: dir + "/plans", FetchEnv: dir + "/fetch.env", Shelf: artifacts.Shelf{Cache: dir + "/cache", Receipts: dir + "/receipts"}}
+	b.store = &Store{Config: Keys{Trust: b.root.Trust, Identity: identityUnder(b.root)}, Trust: b.root.Trust, Dir: dir + "/plans", FetchEnv: dir + "/fetch.env", Shelf: artifacts.Shelf{Cache: dir + "/cache", Receipts: dir + "/receipts"}}
 	b.store.Embedded = must.Get(plan.Open(b.root.Trust, b.seal(firstDay)))
 	must.Do(os.MkdirAll(b.bin(""), 0o755))
 	must.Do(os.WriteFile(b.bin("firstboot"), []byte("old"), 0o755))
@@ -113,8 +119,17 @@ func (b *box) seal(d draft) []byte {
 		p.Host.Sysctls = map[string]string{"vm.swappiness": "1"}
 	}
 	must.Do(p.Artifacts[0].Version.UnmarshalText([]byte(d.kubelet)))
+	root := b.root
+	if s := d.secrets; s != nil {
+		root, p.Keys = must.Get(s.Root()), plan.Keys{Stage: s.Rotation.Stage, Roots: s.Roots()}
+		private := plan.PrivateKeys{Files: []plan.File{{Path: plan.EtcdCA.KeyPath(), Content: plan.Content(s.EtcdCA[0].Key)}}}
+		if next := must.Get(s.NextRoot()); next != nil {
+			private.NextIdentity = string(identityUnder(next))
+		}
+		must.Do(p.Keys.Lock(private, identityUnder(root)))
+	}
 	envelope := plan.Envelope{Format: d.format, Serial: d.serial, Firstboot: digestOf(d.firstboot), Body: must.Get(json.Marshal(p))}
-	return must.Get(json.Marshal(must.Get(plan.Sign(b.root, envelope))))
+	return must.Get(json.Marshal(must.Get(plan.Sign(root, envelope))))
 }
 
 func (b *box) holders() []artifacts.Holder {

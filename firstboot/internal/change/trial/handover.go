@@ -85,7 +85,7 @@ func (s *Store) Begin(ctx context.Context) (*plan.Opened, error) {
 		return nil, err
 	}
 	if _, err := os.Stat(s.ledgerPath()); err != nil && state.Wanted() == s.Embedded.Ref {
-		return wanted, nil // it has never run another
+		return wanted, s.take(wanted) // it has never run another
 	}
 	switch changed, err := s.handOver(ctx, wanted); {
 	case err != nil:
@@ -95,5 +95,5 @@ func (s *Store) Begin(ctx context.Context) (*plan.Opened, error) {
 	case wanted.Plan == nil:
 		return nil, fmt.Errorf("plan %d has format %d, and the firstboot that it names reads format %d", wanted.Ref.Serial, wanted.Envelope.Format, plan.Format)
 	}
-	return wanted, s.Shelf.Use(ctx, wanted.Plan)
+	return wanted, errors.Join(s.take(wanted), s.Shelf.Use(ctx, wanted.Plan))
 }

@@ -38,6 +38,7 @@ type Node struct {
 	// Has reports whether the machine has an address.
 	Has func(netip.Addr) bool
 
+	outline string
 	// heard is true once any node has confirmed that Running is the right plan, which is enough to start
 	// etcd. decided is true once a node with quorum has.
 	heard, decided atomic.Bool
@@ -73,6 +74,7 @@ func (o *offer) ready() error {
 // Load reads what earlier runs have decided.
 func (n *Node) Load() (State, error) {
 	state, err := n.Store.State()
+	n.outline = n.Running.Plan.Outline(n.Running.Envelope.Firstboot)
 	n.decided.Store(state.Why != "")
 	n.fits.Store(state.Trial != nil)
 	return state, err
@@ -83,7 +85,7 @@ func (n *Node) Status() nodeapi.PlanStatus {
 	state, _ := n.Store.State() // Begin has mended it
 	status := nodeapi.PlanStatus{
 		Owner: n.Store.owner(), Good: state.Good, Embedded: n.Store.Embedded.Ref, Why: state.Why, Failure: state.Failure,
-		Versions: n.Running.Plan.Versions(), RecordSignature: n.Running.Plan.SignedRecord.Signature,
+		Versions: n.Running.Plan.Versions(), Outline: n.outline, Rotated: n.Running.Plan.Keys.Kinds,
 	}
 	if state.Trial != nil {
 		status.Trial = state.Trial.Plan

@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
 )
 
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
-	releases.State(t, releases.First, NewStore(nil, nil).statePath(), durable.Load[State])
-	releases.State(t, releases.First, NewStore(nil, nil).ledgerPath(), durable.Load[ledger])
+	releases.State(t, releases.First, must.Get(NewStore(Keys{}, new(plan.Opened))).statePath(), durable.Load[State])
+	releases.State(t, releases.First, must.Get(NewStore(Keys{}, new(plan.Opened))).ledgerPath(), durable.Load[ledger])
 }

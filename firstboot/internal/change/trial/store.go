@@ -43,6 +43,9 @@ type Trial struct {
 
 // Store holds a node's plans.
 type Store struct {
+	// Config holds the root and the identity that the machine was installed with.
+	Config Keys
+	// Trust is that of the plan which Begin has returned.
 	Trust    *pki.Trust
 	Embedded *plan.Opened
 	Dir      string
@@ -55,11 +58,12 @@ type Store struct {
 }
 
 // NewStore returns the store of this machine.
-func NewStore(trust *pki.Trust, embedded *plan.Opened) *Store {
-	return &Store{
-		Trust: trust, Embedded: embedded, Dir: plan.StateDir + "/plans", FetchEnv: plan.FetchEnvPath,
+func NewStore(config Keys, embedded *plan.Opened) (*Store, error) {
+	s := &Store{
+		Config: config, Embedded: embedded, Dir: plan.StateDir + "/plans", FetchEnv: plan.FetchEnvPath,
 		Shelf: artifacts.Shelf{Cache: plan.CacheDir, Receipts: plan.ReceiptsDir},
 	}
+	return s, s.unlock(embedded)
 }
 
 func (s *Store) statePath() string { return filepath.Join(s.Dir, "state.json") }
@@ -93,8 +97,10 @@ func (s State) Wanted() plan.Ref {
 }
 
 // Verify opens a plan if the root key has signed it for this node.
-func (s *Store) Verify(sealed []byte) (*plan.Opened, error) {
-	p, err := plan.Open(s.Trust, sealed)
+func (s *Store) Verify(sealed []byte) (*plan.Opened, error) { return s.open(s.Trust, sealed) }
+
+func (s *Store) open(trust *pki.Trust, sealed []byte) (*plan.Opened, error) {
+	p, err := plan.Open(trust, sealed)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +112,7 @@ func (s *Store) Verify(sealed []byte) (*plan.Opened, error) {
 
 func (s *Store) owner() string { return s.Embedded.Node.Owner().Name }
 
-// Plan returns a plan that was kept. Its signature is checked again.
+// Plan returns a plan that was kept, with its keys among its files. Its signature is checked again.
 func (s *Store) Plan(ref plan.Ref) (*plan.Opened, error) {
 	if ref == s.Embedded.Ref {
 		return s.Embedded, nil
@@ -116,9 +122,11 @@ func (s *Store) Plan(ref plan.Ref) (*plan.Opened, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.Verify(sealed)
+	p, err := s.openKept(sealed)
 	if err == nil && p.Ref != ref {
 		err = errors.New("it is another plan than its name says")
+	} else if err == nil {
+		err = s.unlock(p)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -140,6 +148,11 @@ func (s *Store) versionsOf(ref plan.Ref) (plan.Versions, bool) {
 }
 
 func (s *Store) keep(p *plan.Opened) error {
+	if p.Plan != nil {
+		if _, err := s.KeysOf(p); err != nil {
+			return err
+		}
+	}
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
@@ -162,7 +175,7 @@ func (s *Store) prune(keep ...*plan.Opened) error {
 			continue
 		}
 		sealed, _ := os.ReadFile(path) // then it names no firstboot
-		if old, err := s.Verify(sealed); err == nil && !slices.ContainsFunc(keep, func(p *plan.Opened) bool { return p.Envelope.Firstboot == old.Envelope.Firstboot }) {
+		if old, err := s.openKept(sealed); err == nil && !slices.ContainsFunc(keep, func(p *plan.Opened) bool { return p.Envelope.Firstboot == old.Envelope.Firstboot }) {
 			errs = append(errs, durable.Remove(s.cached(old)))
 		}
 		errs = append(errs, os.Remove(path))

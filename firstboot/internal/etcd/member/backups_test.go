@@ -64,10 +64,10 @@ func TestUploadsAreEncryptedAndPruneOnlyTheirOwnSeries(t *testing.T) {
 	}
 	b := must.Get(bucket.Open(config, plan.Sources{}))
 	var got bytes.Buffer
-	if err := b.Get(t.Context(), third, must.Get(secrets.BackupIdentity()), &got); err != nil || !bytes.Equal(got.Bytes(), content) {
+	if err := b.Get(t.Context(), third, must.Get(secrets.BackupIdentities()), &got); err != nil || !bytes.Equal(got.Bytes(), content) {
 		t.Errorf("it comes back with %d bytes: %v", got.Len(), err)
 	}
-	if b.Get(t.Context(), third, must.Get(must.Get(pki.NewSecrets("other", time.Now())).BackupIdentity()), &got) == nil {
+	if b.Get(t.Context(), third, must.Get(must.Get(pki.NewSecrets("other", time.Now())).BackupIdentities()), &got) == nil {
 		t.Error("other secrets open it")
 	}
 	config.SecretKey = "wrong one"

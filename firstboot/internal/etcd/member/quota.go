@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,7 +29,7 @@ const (
 	defragTimeout = 10 * time.Minute
 )
 
-// Defragmenter looks after one member. Round is called by one goroutine at a time.
+// Defragmenter looks after one member.
 type Defragmenter struct {
 	// Etcd has the member as its only endpoint.
 	Etcd *clientv3.Client
@@ -39,6 +40,8 @@ type Defragmenter struct {
 
 	last          atomic.Pointer[nodeapi.EtcdSpace]
 	defragmenting atomic.Bool
+	// mu is held for a round or a purge.
+	mu sync.Mutex
 	// tried is the revision at which the database was last rewritten.
 	tried     int64
 	notBefore time.Time
@@ -103,6 +106,8 @@ func mayGo(own nodeapi.EtcdSpace, others []nodeapi.EtcdState) bool {
 
 // Round does what is due on a member that has quorum.
 func (d *Defragmenter) Round(ctx context.Context) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	space, revision, err := d.measure(ctx)
 	if err != nil {
 		return err
@@ -111,16 +116,32 @@ func (d *Defragmenter) Round(ctx context.Context) error {
 	due := worthRewriting(space) || alarmed(space) && !roomy(space) && revision != d.tried
 	switch {
 	case due && time.Now().After(d.notBefore):
-		return d.defragment(ctx, space, revision)
+		// The API server compacts otherwise, but it writes a key to do so.
+		if err := d.defragment(ctx, space, revision, alarmed(space)); !errors.Is(err, errNotItsTurn) {
+			return err
+		}
 	case alarmed(space) && roomy(space):
 		return d.disarm(ctx, space)
 	}
 	return nil
 }
 
+// Purge compacts and rewrites the database, however full that is.
+func (d *Defragmenter) Purge(ctx context.Context) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	space, revision, err := d.measure(ctx)
+	if err != nil {
+		return err
+	}
+	return d.defragment(ctx, space, revision, true)
+}
+
+var errNotItsTurn = nodeapi.Errorf(nodeapi.CodeNotYet, "another etcd member is down or busy")
+
 // defragment says that it wants its turn before it asks the others, so of two that try at once, at
 // least one hears of the other. A lock in etcd would not do: a full etcd takes no writes.
-func (d *Defragmenter) defragment(ctx context.Context, space nodeapi.EtcdSpace, revision int64) error {
+func (d *Defragmenter) defragment(ctx context.Context, space nodeapi.EtcdSpace, revision int64, compact bool) error {
 	free, err := d.Free()
 	if err != nil {
 		return err
@@ -131,15 +152,14 @@ func (d *Defragmenter) defragment(ctx context.Context, space nodeapi.EtcdSpace, 
 	d.defragmenting.Store(true)
 	defer d.defragmenting.Store(false)
 	if !mayGo(space, d.Others(ctx)) {
-		return nil
+		return errNotItsTurn
 	}
 	ctx, cancel := context.WithTimeout(ctx, defragTimeout)
 	defer cancel()
 	began := time.Now()
 	// However it ends, the member serves for ten times as long before the next try.
 	defer func() { d.notBefore = time.Now().Add(10 * time.Since(began)) }()
-	if alarmed(space) {
-		// The API server compacts otherwise, but it writes a key to do so.
+	if compact {
 		if _, err := d.Etcd.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 			return fmt.Errorf("compacting: %w", err)
 		}

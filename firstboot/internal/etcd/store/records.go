@@ -65,7 +65,7 @@ func (r *Records) entry(value []byte) (Entry, bool) {
 	var entry Entry
 	err := json.Unmarshal(value, &entry)
 	if err == nil {
-		entry.Record, err = entry.Signed.Open(r.Trust)
+		entry.Record, err = entry.Signed.Open(r.Trust.WithRetired())
 	}
 	entry.Record = entry.Record.Resolve(entry.Clone)
 	pool := entry.Record.Pool

@@ -70,7 +70,7 @@ func ClearCheckpoints() error {
 		return nil
 	}
 	for _, name := range []string{"cpu_manager_state", "memory_manager_state"} {
-		if err := os.RemoveAll(filepath.Join(filepath.Dir(plan.KubeletCertDir), name)); err != nil {
+		if err := os.RemoveAll(filepath.Join(plan.KubeletDir, name)); err != nil {
 			return err
 		}
 	}

@@ -111,7 +111,6 @@ func keep(d plan.Download, source io.Reader) (kept keptFile, err error) {
 const (
 	isoSignatureAt = 16*2048 + 1
 	isoLabelAt     = 16*2048 + 40
-	seedLabel      = "cidata"
 )
 
 func (in *Installer) openSeed(ctx context.Context, d plan.Download) (keptFile, error) {
@@ -126,7 +125,7 @@ func (in *Installer) openSeed(ctx context.Context, d plan.Download) (keptFile, e
 	}
 	start := make([]byte, isoLabelAt+32)
 	if _, err := seed.ReadAt(start, 0); err != nil || !bytes.HasPrefix(start[isoSignatureAt:], []byte("CD001")) ||
-		!bytes.EqualFold(bytes.TrimRight(start[isoLabelAt:], " \x00"), []byte(seedLabel)) {
+		!bytes.EqualFold(bytes.TrimRight(start[isoLabelAt:], " \x00"), []byte(plan.SeedLabel)) {
 		seed.Close()
 		return keptFile{}, errors.New("the seed is not an ISO 9660 image labelled cidata; use the node's seed.iso")
 	}

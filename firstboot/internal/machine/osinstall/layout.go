@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 const (
@@ -118,7 +120,7 @@ func layOut(head []byte, diskSize, seedSize int64) (layout, error) {
 	seed := gptEntry{Type: linuxData, First: l.seedAt / sectorSize, Last: seedEnd/sectorSize - 1}
 	rand.Read(seed.GUID[:])
 	seed.GUID[7], seed.GUID[8] = seed.GUID[7]&0x0f|0x40, seed.GUID[8]&0x3f|0x80 // version 4
-	for i, letter := range seedLabel {
+	for i, letter := range plan.SeedLabel {
 		seed.Name[i] = uint16(letter)
 	}
 	entries[free] = seed

@@ -23,17 +23,15 @@ import (
 // replaced. client-go looks every five minutes.
 const ReloadWithin = 5*time.Minute + 30*time.Second
 
-// Authority opens a CA whose key the node holds.
-func Authority(ca plan.CA) (*pki.Authority, error) {
-	cert, err := os.ReadFile(ca.CertPath())
-	if err != nil {
-		return nil, err
+// Authority opens a CA whose key the node holds. A key in the plan counts before it is in place.
+func Authority(p *plan.Plan, ca plan.CA) (_ *pki.Authority, err error) {
+	key := p.File(ca.KeyPath())
+	if key == nil {
+		if key, err = os.ReadFile(ca.KeyPath()); err != nil {
+			return nil, err
+		}
 	}
-	key, err := os.ReadFile(ca.KeyPath())
-	if err != nil {
-		return nil, err
-	}
-	authority, err := pki.ParseAuthority(pki.KeyPair{Cert: string(cert), Key: string(key)})
+	authority, err := pki.ParseAuthority(pki.KeyPair{Cert: string(p.File(ca.CertPath())), Key: string(key)})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; reimage the machine", ca.KeyPath(), err)
 	}
@@ -43,12 +41,16 @@ func Authority(ca plan.CA) (*pki.Authority, error) {
 // Roots returns a CA's public certificates, from the plan.
 func Roots(p *plan.Plan, ca plan.CA) *x509.CertPool {
 	pool := x509.NewCertPool()
-	for _, file := range p.Files {
-		if file.Path == ca.CertPath() {
-			pool.AppendCertsFromPEM(file.Content)
-		}
-	}
+	pool.AppendCertsFromPEM(p.File(ca.CertPath()))
 	return pool
+}
+
+// IssuedBy reports whether one of a CA's certificates in the plan has signed a leaf, and whether that
+// is the one which signs now.
+func IssuedBy(leaf *x509.Certificate, p *plan.Plan, ca plan.CA) (trusted, signer bool) {
+	all, _ := pki.ParseCertificates(p.File(ca.CertPath())) // then nothing is trusted
+	i := slices.IndexFunc(all, func(root *x509.Certificate) bool { return leaf.CheckSignatureFrom(root) == nil })
+	return i >= 0, i == 0
 }
 
 // Load reads a file that holds a certificate and its key.
@@ -85,6 +87,7 @@ func Ensure(want plan.Certificate, issuer *pki.Authority, now time.Time, lifetim
 	if !errors.Is(loadErr, fs.ErrNotExist) { // as it is at every first boot
 		slog.Info("issuing a certificate", "path", want.Path, "why", why)
 	}
+	pair.Cert += want.Chain
 	return durable.Write(want.Path, 0o600, pair.PEM())
 }
 

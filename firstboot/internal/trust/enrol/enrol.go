@@ -74,7 +74,11 @@ func Forget() error { return os.RemoveAll(statePath) }
 func (e *Enroller) Enrolled(cluster string) bool {
 	have, _ := durable.Load[enrolment](statePath) // if unreadable, enrol again
 	cert, err := certs.Load(plan.KubeletCertPath)
-	return err == nil && have == e.enrolment(cluster) && validAt(cert.Leaf, time.Now()) == nil
+	if err != nil || have != e.enrolment(cluster) {
+		return false
+	}
+	trusted, _ := certs.IssuedBy(cert.Leaf, e.Plan, plan.KubernetesCA)
+	return trusted && validAt(cert.Leaf, time.Now()) == nil
 }
 
 // validAt also catches a certificate from a control plane whose clock was ahead, and was set back since.
@@ -238,10 +242,12 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 	if err := durable.Symlink(path, plan.KubeletCertPath); err != nil {
 		return err
 	}
-	// The serving certificate is of the same time, and the kubelet would keep one that is not valid yet.
-	if old, err := certs.Load(plan.KubeletServingCertPath); err == nil && validAt(old.Leaf, time.Now()) != nil {
-		if err := os.Remove(plan.KubeletServingCertPath); err != nil {
-			return err
+	// The kubelet would keep a serving certificate that is not valid yet, or that an earlier CA has issued.
+	if old, err := certs.Load(plan.KubeletServingCertPath); err == nil {
+		if _, signer := certs.IssuedBy(old.Leaf, e.Plan, plan.KubernetesCA); !signer || validAt(old.Leaf, time.Now()) != nil {
+			if err := os.Remove(plan.KubeletServingCertPath); err != nil {
+				return err
+			}
 		}
 	}
 	if err := e.Restart(ctx); err != nil {

@@ -27,6 +27,9 @@ func settings(p *plan.Plan) (parts, error) {
 		rest.Sources.TrustedCAs = fmt.Sprintf("sha256:%.6x", sha256.Sum256([]byte(cas)))
 	}
 	all := parts{}
+	if rest.Keys = (plan.Keys{}); p.Keys.Step > 0 {
+		all["keys"] = part{label: fmt.Sprintf("rotation %d, phase %s", p.Keys.Number(), p.Keys.Phase()), text: p.Keys.ID, secret: true, brief: true}
+	}
 	if p.Snapshots != nil && p.Snapshots.Bucket != nil {
 		schedule, bucket := *p.Snapshots, *p.Snapshots.Bucket
 		all["the bucket's keys"] = part{text: bucket.AccessKey + "\n" + bucket.SecretKey, secret: true}
