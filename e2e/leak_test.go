@@ -28,7 +28,7 @@ func TestLeak(t *testing.T) {
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24, os: debian}
-  - {name: cp-3, roles: [control-plane], address: 192.0.2.13/24}
+  - {name: cp-3, roles: [control-plane], address: 192.0.2.13/24, taints: ["example.com/starting:NoSchedule"]}
 pools: [{name: burst, ranges: [192.0.2.128/28]}]
 `)
 	planes := c.ControlPlanes()
@@ -78,8 +78,12 @@ pools: [{name: burst, ranges: [192.0.2.128/28]}]
 
 	c.Step("every key is rotated, and no machine is reimaged", func(c *scenario.Cluster) {
 		boots := bootIDs(c)
+		c.Kubectl("taint", "node", "cp-3", "example.com/starting-")
 		c.Ends(startRotate(c, "--all"), 0, "The rotation of all keys is done", "Replace the configs of cp-1, cp-2, cp-3", "new template for the pool burst", "default/legacy")
 		u.undisturbed(c)
+		if taints := c.Kubectl("get", "node", "cp-3", "-o", "jsonpath={.spec.taints}"); strings.Contains(taints, "starting") {
+			c.T.Errorf("a taint that was lifted is back: %s", taints)
+		}
 		if !maps.Equal(bootIDs(c), boots) {
 			c.T.Error("a machine has rebooted")
 		}

@@ -83,7 +83,7 @@ func (r *repairFlags) operator(cmd *cobra.Command, w *workspace.Workspace) (*rep
 	}
 	return &repair.Operator{
 		Fleet: f, Lock: w, Progress: cmd.ErrOrStderr(), Timeout: r.timeout, DeleteLocalData: r.deleteLocalData,
-		Keys: repair.Keys{Secrets: w.Secrets, Dir: w.Dir, Plans: func() (map[string][]byte, error) { return w.Plans(carriedInputs()) }},
+		Keys: repair.Keys{Secrets: w.Secrets, Locked: w.Lock.Stage, Dir: w.Dir, Plans: func() (map[string][]byte, error) { return w.Plans(carriedInputs()) }},
 		Confirm: func(question string) error {
 			if r.yes {
 				return nil

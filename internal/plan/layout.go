@@ -128,6 +128,8 @@ const (
 	VXLANAlways = "always"
 	// RecordAnnotation carries a node's signed record on its first CSR.
 	RecordAnnotation = Annotation + "record"
+	// AgainAnnotation marks such a CSR of a machine that is enrolled, and only needs another certificate.
+	AgainAnnotation = Annotation + "again"
 )
 
 // ConsolesPath is where the kernel lists its consoles. The last one is /dev/console.

@@ -9,7 +9,6 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -36,7 +35,7 @@ func (w *worker) reissue(ctx context.Context) {
 		var err error
 		switch old := certs.FindRetiring(w.plan, plan.KubeletDir); {
 		case old.Certificates:
-			err = enrol.Forget()
+			w.enroller.Reissue()
 		case old.Pods != nil:
 			slog.Info("restarting the kubelet, so that pods get tokens from the new key")
 			err = w.units.Restart(ctx, plan.KubeletUnit)

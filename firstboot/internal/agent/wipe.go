@@ -34,6 +34,12 @@ func (a *agent) wipe(ctx context.Context) (nodeapi.Wiped, error) {
 	defer a.wiping.mu.Unlock()
 	a.wiping.asked()
 	<-a.wiping.idle
+	// A removed node mounts nothing when it boots, and the folders below the disks would pass for empty.
+	if len(a.plan.Machine.DataDisks()) > 0 {
+		if err := a.disks.Ready(ctx); err != nil {
+			return nodeapi.Wiped{}, nodeapi.Errorf(nodeapi.CodeNotYet, "nothing is erased before every disk is mounted: %v", err)
+		}
+	}
 	slog.Warn("erasing this node's keys and data, as the operator asks")
 	if err := a.units.Kill(ctx, append([]string{plan.EtcdUnit, plan.ContainerdUnit}, kubernetesUnits...)...); err != nil {
 		return nodeapi.Wiped{}, err

@@ -152,7 +152,7 @@ func (o *Operator) removeClone(ctx context.Context, clone fleet.Node) (Removed, 
 		err = d.forget(ctx)
 	}
 	if err != nil {
-		return Removed{}, unfinished(clone, err)
+		return Removed{}, o.unfinished(clone, err)
 	}
 	return Removed{Name: clone.Name, Clone: true}, nil
 }
@@ -186,18 +186,18 @@ func (o *Operator) removePool(ctx context.Context, pool fleet.Node) error {
 	if doubt, err := r.send(ctx, r.request); err != nil && !doubt {
 		return d.giveUp(ctx, err)
 	} else if err != nil {
-		return unfinished(pool, err)
+		return o.unfinished(pool, err)
 	}
 	// A clone that is off, or has enrolled just now, is told by a control plane, which also forgets it.
 	o.hand(ctx, r.request.Tombstone, slices.Concat(r.others, d.clones).Where(fleet.Answer.Answered).Nodes())
 	if err := o.wipe(ctx, r.request.Tombstone, d.clones.Nodes()...); err != nil {
-		return unfinished(pool, err)
+		return o.unfinished(pool, err)
 	}
 	if err := d.forget(ctx); err != nil {
-		return unfinished(pool, err)
+		return o.unfinished(pool, err)
 	}
 	if err := o.Lock.RecordRemoval(pool.Name, pool.Generation); err != nil {
-		return unfinished(pool, err)
+		return o.unfinished(pool, err)
 	}
 	return nil
 }

@@ -37,8 +37,10 @@ func (o *Operator) RecoverFrom(ctx context.Context, node fleet.Node) (Recovered,
 	if epoch, ok := o.recoveredFrom(node, answers); ok {
 		o.say("Recovery %d, which began on %s, already has quorum; no data is touched.", epoch.Count, node)
 		result, err := o.settle(ctx, epoch, answers)
-		result.Earlier = true
-		return result, err
+		if result.Earlier = true; err != nil {
+			return result, err
+		}
+		return result, o.checkData(ctx, node)
 	}
 	if err := cmp.Or(mayRecoverFrom(node, answers), o.mayKeepData(answers.Of(node))); err != nil {
 		return Recovered{}, err
@@ -51,7 +53,11 @@ func (o *Operator) RecoverFrom(ctx context.Context, node fleet.Node) (Recovered,
 	if err := mayRecoverFrom(node, o.Fleet.Survey(ctx, etcdNodes(answers).Where(fleet.Answer.Answered).Nodes())); err != nil {
 		return Recovered{}, err
 	}
-	return o.recover(ctx, node, answers, nodeapi.FromOwnData, nil)
+	result, err := o.recover(ctx, node, answers, nodeapi.FromOwnData, nil)
+	if err != nil {
+		return result, err
+	}
+	return result, o.checkData(ctx, node)
 }
 
 // RecoverSnapshot makes a new cluster from a snapshot file, even in the place of a live one.

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/snapshot"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
@@ -20,6 +21,8 @@ import (
 // Keys is what that takes.
 type Keys struct {
 	Secrets *pki.Secrets
+	// Locked is the lock file's stage.
+	Locked pki.Stage
 	// Dir has room for a copy of a snapshot.
 	Dir string
 	// Plans returns the cluster file's sealed plans, by owner.
@@ -54,6 +57,9 @@ type rekeying struct {
 
 // prepareRekeying changes no machine. A worker that cannot take its plan holds up no recovery.
 func (o *Operator) prepareRekeying(ctx context.Context, answers fleet.Answers) (rekeying, error) {
+	if err := o.checkSecrets(answers); err != nil {
+		return rekeying{}, err
+	}
 	behind := answers.Where(func(a fleet.Answer) bool {
 		return a.Answered() && !a.Removed() && !a.Node.Undeclared && !a.Node.Removed && a.Status.Plan.Versions.Keys.Step < o.Fleet.Keys.Step
 	})
@@ -82,6 +88,19 @@ func (o *Operator) prepareRekeying(ctx context.Context, answers fleet.Answers) (
 		o.say("First the plans of the cluster file replace those with retired keys, on %s.", fleet.Names(r.nodes))
 	}
 	return r, nil
+}
+
+// checkSecrets refuses an old copy of the secrets file, which would put a snapshot's Secrets under a key that the nodes have dropped.
+func (o *Operator) checkSecrets(answers fleet.Answers) error {
+	stages := map[string]plan.Versions{"the lock file": {Keys: o.Keys.Locked}}
+	for _, a := range answers.Where(fleet.Answer.Answered) {
+		stages[a.Node.Name] = a.Status.Plan.Versions
+	}
+	own := o.Fleet.Keys.Stage
+	if name, newest := plan.NewestKeys(stages); newest.Step > own.Step || newest.Number() == own.Number() && newest.ID != own.ID && newest.Phase() != pki.TrustPhase {
+		return fmt.Errorf("%s knows of later keys than the secrets file; get the one that `rekindle rotate` last wrote, or run that command; nothing was touched", name)
+	}
+	return nil
 }
 
 func (o *Operator) rekey(ctx context.Context, node fleet.Node, move nodeapi.Move) error {
@@ -120,10 +139,30 @@ func (o *Operator) rekeyAll(ctx context.Context, r rekeying, seed fleet.Node) er
 	}
 }
 
-// mayKeepData refuses a node that a rotation has left out, since its Secrets may be under a key that the others lack.
+// mayKeepData refuses a node that a rotation has left out, since the others may not get through to its etcd.
 func (o *Operator) mayKeepData(a fleet.Answer) error {
 	if keys := a.Status.Plan.Versions.Keys; keys.Step+1 < o.Fleet.Keys.Step {
 		return fmt.Errorf("the data on %s is from before a rotation; restore one of its snapshots, which `rekindle snapshot --list` names", a)
 	}
 	return nil
+}
+
+// checkData finds a survivor that had missed the rewriting of Secrets, which no plan of it shows.
+func (o *Operator) checkData(ctx context.Context, node fleet.Node) error {
+	if o.Fleet.Keys.Step == 0 {
+		return nil
+	}
+	var counts nodeapi.SecretKeys
+	err := o.persist(ctx, "counting the Secrets by their keys", func(ctx context.Context) (err error) {
+		counts, err = o.Fleet.Client(node).SecretKeys(ctx)
+		return fleet.Explain(node, err)
+	})
+	_, retired := o.Keys.Secrets.NamedEncryptionKeys()
+	for _, key := range retired {
+		if counts[key.Name] > 0 {
+			return fmt.Errorf("etcd has quorum, but %d Secrets are under a key that was retired; before anything else, run `rekindle snapshot` "+
+				"and restore that with `rekindle recover --snapshot`, which encrypts them again", counts[key.Name])
+		}
+	}
+	return err
 }

@@ -96,7 +96,7 @@ func (o *Operator) remove(ctx context.Context, node fleet.Node) error {
 	if doubt, err := r.send(ctx, r.request); err != nil && !doubt {
 		return r.giveUp(ctx, err)
 	} else if err != nil {
-		return unfinished(node, err)
+		return o.unfinished(node, err)
 	}
 	holders := r.others.Where(fleet.Answer.Answered).Nodes()
 	if r.target.Answered() {
@@ -106,20 +106,24 @@ func (o *Operator) remove(ctx context.Context, node fleet.Node) error {
 
 	o.say("deleting the Node %s", node)
 	if err := o.persist(ctx, "removing "+node.Name, r.node.Delete); err != nil {
-		return unfinished(node, err)
+		return o.unfinished(node, err)
 	}
 	if err := o.wipe(ctx, r.request.Tombstone, node); err != nil {
-		return unfinished(node, err)
+		return o.unfinished(node, err)
 	}
 	// Last, since the lock file may be all that still knows the node.
 	if err := o.Lock.RecordRemoval(node.Name, node.Generation); err != nil {
-		return unfinished(node, err)
+		return o.unfinished(node, err)
 	}
 	return nil
 }
 
-func unfinished(node fleet.Node, err error) error {
-	return fmt.Errorf("%w; the removal may be half done: run `rekindle remove %s` again", err, node)
+func (o *Operator) unfinished(node fleet.Node, err error) error {
+	command := "rekindle remove " + node.Name
+	if o.Wipe {
+		command += " --wipe"
+	}
+	return fmt.Errorf("%w; the removal may be half done: run `%s` again", err, command)
 }
 
 // prepareRemoval makes every check that can be made without changing anything.

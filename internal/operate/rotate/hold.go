@@ -23,7 +23,7 @@ func (o *Operator) hold(ctx context.Context, r *Report) (fleet.Answers, error) {
 	held := []string{"the nodes have not answered"}
 	for {
 		uncounted := o.Fleet.FindClones(ctx)
-		answers := o.Fleet.Survey(ctx, o.Fleet.Where(func(n fleet.Node) bool { return !n.Undeclared && !n.Removed }))
+		answers := o.Fleet.Survey(ctx, o.Fleet.Where(func(n fleet.Node) bool { return !n.Removed }))
 		if fleet.Ended(ctx) {
 			return nil, fmt.Errorf("%w; %s", context.Cause(ctx), strings.Join(held, "\n"))
 		}
@@ -38,6 +38,7 @@ func (o *Operator) hold(ctx context.Context, r *Report) (fleet.Answers, error) {
 				passed = append(passed, a)
 			case excusable && o.without(a.Node.Name, a.Node.Pool):
 				r.LeftOut = append(r.LeftOut, a.Node.Name)
+			case excusable && a.Node.Undeclared: // the cluster has no plan for it, or it would have had to be named
 			case p.Failure.Plan.Serial > p.Good.Serial && p.Trial.IsZero():
 				return nil, errors.New(p.Failure.Account())
 			default:
@@ -59,11 +60,16 @@ func (o *Operator) hold(ctx context.Context, r *Report) (fleet.Answers, error) {
 func holdOf(a fleet.Answer, stage pki.Stage) (wait nodeapi.Wait, excusable bool) {
 	p := a.Status.Plan
 	switch {
+	case a.Node.Has(pki.ControlPlane) && (a.Reach == fleet.Refusing || a.Reach == fleet.Failing):
+		wait = a.Wait()
+		wait.Remedy = strings.TrimPrefix(wait.Remedy+"; its API server may be up, so --without counts only once the machine is off", "; ")
+		return wait, false
 	case !a.Answered():
 		wait = a.Wait()
-		wait.Remedy += ", or pass --without " + a.Node.Name
-		wait.Remedy = strings.TrimPrefix(wait.Remedy, ", or ")
+		wait.Remedy = strings.TrimPrefix(wait.Remedy+", or pass --without "+a.Node.Name, ", or ")
 		return wait, true
+	case a.Node.Undeclared:
+		return nodeapi.Wait{For: "its removal", Remedy: "it has left the cluster file: run `rekindle remove " + a.Node.Name + "`, or power it off"}, !a.Serves()
 	case p.Why == "" || p.Versions.Keys != stage || !p.Trial.IsZero() || a.Status.Serial != p.Good.Serial:
 		wait = nodeapi.Wait{For: "its new plan", Remedy: "`rekindle status` says more"}
 		if a.Serves() {

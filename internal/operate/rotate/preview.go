@@ -84,11 +84,11 @@ func (o *Operator) furthest(ctx context.Context) (pki.Stage, error) {
 			return pki.Stage{}, err
 		}
 		defer f.Close()
-		for _, a := range f.Survey(ctx, f.With(pki.ControlPlane)).Where(fleet.Answer.Answered) {
-			stages[a.Node.Name] = a.Status.Plan.Versions
-		}
 		if err := o.checkWithout(f); err != nil {
 			return pki.Stage{}, err
+		}
+		for _, a := range f.Survey(ctx, f.With(pki.ControlPlane)).Where(fleet.Answer.Answered) {
+			stages[a.Node.Name] = a.Status.Plan.Versions
 		}
 	}
 	_, stage := plan.NewestKeys(stages)
@@ -162,7 +162,10 @@ func (o *Operator) previewStart(ctx context.Context, r *Report) error {
 // checkOnlyKeys also refuses while the cluster has a node for which there would be no plan.
 func (o *Operator) checkOnlyKeys(change *apply.Report) error {
 	edited := slices.DeleteFunc(slices.Clone(change.Nodes), func(n apply.NodeChange) bool { return !n.Edited() || n.Standing != apply.Running || o.without(n.Name) })
-	if len(edited) > 0 {
+	if i := slices.IndexFunc(edited, func(n apply.NodeChange) bool { return n.Reimage != nil }); i >= 0 {
+		return fmt.Errorf("%s takes no new plan while its %s differs; run `rekindle generate` and reimage it, or put the cluster file back",
+			edited[i], strings.Join(edited[i].Reimage, ", "))
+	} else if len(edited) > 0 {
 		return fmt.Errorf("more than the keys of %s would change, since the cluster file or this rekindle differs from what was applied; "+
 			"run `rekindle apply` first, or go back to what was applied", fleet.Names(edited))
 	}

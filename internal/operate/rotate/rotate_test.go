@@ -63,6 +63,8 @@ func TestWhatHoldsAPhase(t *testing.T) {
 	}{
 		"a node that has passed":         {func(*fleet.Answer) {}, "", true},
 		"one that is off":                {func(a *fleet.Answer) { a.Reach, a.Err = fleet.Off, errors.New("silence") }, "--without cp-1", true},
+		"one that is up and silent":      {func(a *fleet.Answer) { a.Reach, a.Err = fleet.Refusing, errors.New("refused") }, "once the machine is off", false},
+		"one that has left the file":     {func(a *fleet.Answer) { a.Node.Undeclared = true }, "rekindle remove cp-1", false},
 		"one whose API server is behind": {behind, "only once its API server is down", false},
 		"and down":                       {func(a *fleet.Answer) { behind(a); a.Status.Steps[0].Done = false }, "its new plan", true},
 		"one with another rotation's":    {func(a *fleet.Answer) { a.Status.Plan.Versions.Keys.ID = "b" }, "its new plan", false},
@@ -70,7 +72,7 @@ func TestWhatHoldsAPhase(t *testing.T) {
 		"one that is not well on it":     {func(a *fleet.Answer) { a.Status.Steps[0].Done = false }, "the API server", true},
 		"a pod with an old token":        {func(a *fleet.Answer) { a.Status.Retiring = []string{"the token of the pod a/b"} }, "pod a/b", true},
 	} {
-		a := fleet.Answer{Node: fleet.Node{Identity: pki.Identity{Name: "cp-1"}}, Reach: fleet.Answering, Status: nodeapi.Status{
+		a := fleet.Answer{Node: fleet.Node{Identity: pki.Identity{Name: "cp-1", Roles: []pki.Role{pki.ControlPlane}}}, Reach: fleet.Answering, Status: nodeapi.Status{
 			Serial: 3, Plan: nodeapi.PlanStatus{Why: "it passed", Good: plan.Ref{Serial: 3}, Versions: plan.Versions{Keys: stage}},
 			Steps: []nodeapi.Step{{Name: nodeapi.StepAPIServer, Done: true, Wait: nodeapi.Wait{For: "the API server"}}, {Name: nodeapi.StepReady}},
 		}}

@@ -37,6 +37,10 @@ func (m *Member) Spare(ctx context.Context, absence quorum.Absence) error {
 	if slices.ContainsFunc(others, func(n quorum.Node) bool { return n.Etcd.Quorum && n.Etcd.Cluster != own.Cluster }) {
 		return nil
 	}
+	return spare(own, others, absence)
+}
+
+func spare(own nodeapi.EtcdState, others []quorum.Node, absence quorum.Absence) error {
 	if _, refusal := quorum.Spare(quorum.Node{Peer: own.Peer, Etcd: own}, others, absence); refusal != nil {
 		return refusal
 	}
@@ -49,8 +53,5 @@ func (m *Member) SpareData(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, refusal := quorum.Spare(quorum.Node{Peer: own.Peer, Etcd: own}, m.ask(ctx, own), quorum.Reset); refusal != nil {
-		return refusal
-	}
-	return nil
+	return spare(own, m.ask(ctx, own), quorum.Reset)
 }

@@ -28,7 +28,7 @@ type Records struct {
 // Entry is an enrolled node.
 type Entry struct {
 	Signed plan.Signed[plan.Record] `json:"record"`
-	// Enrolment changes each time the node enrols, as after a reimage.
+	// Enrolment changes when the node enrols anew, as after a reimage, and not when it only needs another certificate.
 	Enrolment string `json:"enrolment"`
 	// Clone is set if Signed is a pool's record.
 	Clone plan.Clone `json:"clone,omitzero"`

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -208,6 +209,9 @@ func (a *approver) decide(ctx context.Context, name string) error {
 
 func (a *approver) store(ctx context.Context, r request, granted grant) error {
 	entry := store.Entry{Signed: r.record, Record: granted.record, Enrolment: granted.vouch.Key[:16]}
+	if was := granted.stored; r.again && was != nil && reflect.DeepEqual(was.Record, granted.record) {
+		entry.Enrolment = was.Enrolment
+	}
 	if granted.record.Pool == nil {
 		return a.Records.Enrol(ctx, entry)
 	}

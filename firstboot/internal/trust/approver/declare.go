@@ -3,6 +3,7 @@ package approver
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,6 +108,9 @@ func patchFor(node *corev1.Node, entry store.Entry, trust *pki.Trust) nodePatch 
 	})
 	for _, taint := range record.Taints {
 		patch.Spec.Taints = append(patch.Spec.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	if declarationOf(node).Enrolment == entry.Enrolment && reflect.DeepEqual(before.Resolve(entry.Clone), record) {
+		patch.Spec.Taints = node.Spec.Taints // only the root that signs the record is new
 	}
 	note, _ := json.Marshal(declaration{Record: entry.Signed, Enrolment: entry.Enrolment}) // it was read from JSON
 	patch.Metadata.Annotations = map[string]*string{declaredAnnotation: new(string(note))}

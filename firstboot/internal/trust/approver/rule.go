@@ -50,6 +50,8 @@ type request struct {
 	node string
 	// enrolling is true if an identity filed it, rather than a kubelet.
 	enrolling bool
+	// again is true if the machine says that it is enrolled already.
+	again bool
 	// record is what it carries; credential is the digest of the certificate that filed it.
 	record     plan.Signed[plan.Record]
 	credential string
@@ -78,7 +80,7 @@ func parse(csr *kube.CSR) (request, error) {
 		CertificateRequest: parsed, user: csr.Spec.Username, usages: csr.Spec.Usages,
 		serving: csr.Spec.SignerName == certificatesv1.KubeletServingSignerName,
 		node:    strings.TrimPrefix(parsed.Subject.CommonName, KubeletPrefix),
-		clone:   cloneOf(csr),
+		clone:   cloneOf(csr), again: csr.Annotations[plan.AgainAnnotation] != "",
 	}
 	_, r.enrolling = pki.ParseUser(r.user)
 	_ = json.Unmarshal([]byte(csr.Annotations[plan.RecordAnnotation]), &r.record) // judge denies one that is missing

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -57,6 +58,9 @@ type Enroller struct {
 	// Restart restarts whatever runs with the kubelet's old certificate.
 	Restart func(context.Context) error
 
+	// reissue is true from Reissue until the kubelet has a new certificate.
+	reissue atomic.Bool
+
 	mu  sync.Mutex
 	key *ecdsa.PrivateKey
 
@@ -70,11 +74,14 @@ type Enroller struct {
 // Forget makes the node enrol again.
 func Forget() error { return os.RemoveAll(statePath) }
 
+// Reissue gets the kubelet another certificate. Unlike Forget, it brings back no taint that was lifted.
+func (e *Enroller) Reissue() { e.reissue.Store(true) }
+
 // Enrolled reports whether the kubelet has a certificate that works in the cluster.
 func (e *Enroller) Enrolled(cluster string) bool {
 	have, _ := durable.Load[enrolment](statePath) // if unreadable, enrol again
 	cert, err := certs.Load(plan.KubeletCertPath)
-	if err != nil || have != e.enrolment(cluster) {
+	if err != nil || have != e.enrolment(cluster) || e.reissue.Load() {
 		return false
 	}
 	trusted, _ := certs.IssuedBy(cert.Leaf, e.Plan, plan.KubernetesCA)
@@ -111,7 +118,7 @@ func (e *Enroller) Ensure(ctx context.Context, cluster string) error {
 	if time.Now().Before(e.retryAt) {
 		return e.denial
 	}
-	csr, err := e.current(ctx)
+	csr, err := e.current(ctx, cluster)
 	if err != nil {
 		return steps.Wait("the API to take its CSR", err, "")
 	}
@@ -132,7 +139,7 @@ func (e *Enroller) Ensure(ctx context.Context, cluster string) error {
 }
 
 // current returns the node's CSR, filing one if there is none, after a short wait for the verdict.
-func (e *Enroller) current(ctx context.Context) (csr *kube.CSR, err error) {
+func (e *Enroller) current(ctx context.Context, cluster string) (csr *kube.CSR, err error) {
 	if e.api == nil {
 		if e.api, err = kube.FromPEM(kube.BalancerURL, e.Identity); err != nil {
 			return nil, err
@@ -141,9 +148,9 @@ func (e *Enroller) current(ctx context.Context) (csr *kube.CSR, err error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 	defer cancel()
 	if e.filed == "" {
-		csr, err = e.file(ctx)
+		csr, err = e.file(ctx, cluster)
 	} else if csr, err = e.api.CSRs.Get(ctx, e.filed, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		csr, err = e.file(ctx)
+		csr, err = e.file(ctx, cluster)
 	}
 	if err != nil {
 		return nil, err
@@ -186,7 +193,7 @@ func (e *Enroller) pendingKey() (key *ecdsa.PrivateKey, err error) {
 	return e.key, err
 }
 
-func (e *Enroller) file(ctx context.Context) (*kube.CSR, error) {
+func (e *Enroller) file(ctx context.Context, cluster string) (*kube.CSR, error) {
 	key, err := e.pendingKey()
 	if err != nil {
 		return nil, err
@@ -205,6 +212,9 @@ func (e *Enroller) file(ctx context.Context) (*kube.CSR, error) {
 	annotations := map[string]string{plan.RecordAnnotation: string(record)}
 	if clone := e.clone(); clone != "" {
 		annotations[plan.CloneAnnotation] = clone
+	}
+	if have, _ := durable.Load[enrolment](statePath); have.Cluster == cluster { // if unreadable, it enrols anew
+		annotations[plan.AgainAnnotation] = "true"
 	}
 	return e.api.CSRs.Create(ctx, &kube.CSR{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "rekindle-" + name + "-", Annotations: annotations},
@@ -256,6 +266,7 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 	if err := durable.Save(statePath, e.enrolment(cluster)); err != nil {
 		return err
 	}
+	e.reissue.Store(false)
 	e.api.Close()
 	e.filed, e.denial, e.retry = "", nil, 0
 	e.mu.Lock()

@@ -19,7 +19,7 @@ spec:
     reason: Forbidden
   - expression: >-
       size(object.spec.request) <= 8192 && size(object.spec.usages) <= 4 &&
-      size(variables.annotations) <= 2 && variables.annotations.all(k, size(variables.annotations[k]) <= {{.MaxRecord}}) &&
+      size(variables.annotations) <= 3 && variables.annotations.all(k, size(variables.annotations[k]) <= {{.MaxRecord}}) &&
       !has(object.metadata.labels) && !has(object.metadata.finalizers) && !has(object.metadata.ownerReferences) &&
       size(object.metadata.?managedFields.orValue([])) <= 1 && size(object.metadata.?name.orValue("")) <= 253 &&
       size(object.metadata.?generateName.orValue("")) <= 320
