@@ -17,12 +17,34 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/testkit/s3test"
 )
 
+// startBucket runs MinIO on the switch, at port 9000.
+func startBucket(c *scenario.Cluster) *s3test.Server {
+	program, err := parts.S3Server(c.T.Context())
+	if err != nil || program == "" {
+		c.T.Fatalf("the S3 server needs micromamba: %v", err)
+	}
+	return s3test.New(c.T, "192.0.2.1:9000", func(args ...string) *exec.Cmd { return c.Lab.Command(context.Background(), program, args...) }, c.Lab.Dial)
+}
+
+// nextUpload returns the name of a snapshot that was taken after the call.
+func nextUpload(c *scenario.Cluster, server *s3test.Server) (name string) {
+	c.T.Helper()
+	for range 2 { // the first may have been taken already
+		before := server.Keys()
+		c.Eventually("another snapshot is uploaded", func(context.Context) error {
+			keys := server.Keys()
+			if len(keys) == 0 || slices.Contains(before, keys[len(keys)-1]) {
+				return fmt.Errorf("the bucket has %q", keys)
+			}
+			name = strings.TrimSuffix(filepath.Base(keys[len(keys)-1]), ".age")
+			return nil
+		})
+	}
+	return name
+}
+
 // TestOffsite uploads to MinIO. The member's own test has a list of several pages, and what is pruned.
 func TestOffsite(t *testing.T) {
-	program, err := parts.S3Server(t.Context())
-	if err != nil || program == "" {
-		t.Fatalf("the S3 server needs micromamba: %v", err)
-	}
 	t.Setenv("S3_ID", s3test.AccessKey)
 	t.Setenv("S3_SECRET", "not the secret")
 	c := scenario.NewBaked(t, `
@@ -32,26 +54,11 @@ etcd:
     keep: 2
     s3: {endpoint: "http://192.0.2.1:9000", bucket: `+s3test.Bucket+`, prefix: /site 1/, accessKey: "env:S3_ID", secretKey: "env:S3_SECRET"}
 `+threePlanesOneWorker)
-	server := s3test.New(t, "192.0.2.1:9000", func(args ...string) *exec.Cmd { return c.Lab.Command(context.Background(), program, args...) }, c.Lab.Dial)
+	server := startBucket(c)
 	c.Boot(c.Names()...)
 	c.Joined()
 	members := c.ControlPlanes()
 	w := c.WriteEvery(fiveMembersPace, members...)
-	newer := func(c *scenario.Cluster) (name string) {
-		c.T.Helper()
-		for range 2 { // the first may have been taken already
-			before := server.Keys()
-			c.Eventually("another snapshot is uploaded", func(context.Context) error {
-				keys := server.Keys()
-				if len(keys) == 0 || slices.Contains(before, keys[len(keys)-1]) {
-					return fmt.Errorf("the bucket has %q", keys)
-				}
-				name = strings.TrimSuffix(filepath.Base(keys[len(keys)-1]), ".age")
-				return nil
-			})
-		}
-		return name
-	}
 
 	c.Step("a wrong key and an outage are faults, and harm nothing", func(c *scenario.Cluster) {
 		c.Says("doctor", "fault 1: ", "SignatureDoesNotMatch")
@@ -59,7 +66,7 @@ etcd:
 		if said := c.Apply(0, "restarts nothing", "the bucket's keys").String(); strings.Contains(said, s3test.SecretKey) || strings.Contains(said, "not the secret") {
 			c.T.Error("the diff shows a key")
 		}
-		newer(c)
+		nextUpload(c, server)
 		server.Stop()
 		c.Says("doctor", "fault 1: ", "connection refused")
 		c.Says("status", "4 of 4 nodes joined", "cannot upload")
@@ -72,7 +79,7 @@ etcd:
 	c.Step("they are listed, fetched and verified", func(c *scenario.Cluster) {
 		c.Kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish")
 		w.Pause()
-		name = newer(c)
+		name = nextUpload(c, server)
 		c.Must(scenario.Contains(c.Rekindle("snapshot", "--verify", name), "from the bucket, is whole, and of cluster lab", "secrets"))
 		c.Must(scenario.Contains(c.Rekindle("snapshot", "--list"), name, "cp-1", "cp-2", "cp-3", "the bucket"))
 		c.Rekindle("credential", "job", "--role", "backup")

@@ -92,6 +92,20 @@ func TestPXE(t *testing.T) {
 			c.T.Errorf("the data disk holds %q", got)
 		}
 	})
+
+	c.Step("a wipe leaves neither the data nor the config that the installer wrote", func(c *scenario.Cluster) {
+		const seedBytes = "tr -d '\\0' </dev/disk/by-partlabel/cidata | wc -c"
+		if c.ExecVM(bios, seedBytes) == "0" {
+			c.T.Fatal("the seed is empty before the wipe")
+		}
+		c.Rekindle("remove", "bios", "--yes")
+		// As after a reboot, when a removed node mounts nothing.
+		c.ExecVM(bios, "umount /var/lib/data")
+		c.Rekindle("remove", "bios", "--wipe", "--yes")
+		if got := c.ExecVM(bios, "mountpoint -q /var/lib/data; find /var/lib/data /etc/rekindle /var/lib/kubelet /var/lib/cloud/instances -type f; "+seedBytes); got != "0" {
+			c.T.Errorf("it still has %s", got)
+		}
+	})
 }
 
 // stockArtifacts lays out what "rekindle fetch" would, with the lab's system in Debian's place.
