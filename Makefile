@@ -6,11 +6,11 @@ ARCHES ?= amd64 arm64
 TARGETS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 # Where "make install" puts it, under DESTDIR if that is set.
 PREFIX ?= /usr/local
-# The scenarios that "make e2e", "make e2e-vm" or "make bench" runs, as a regular expression.
+# The scenarios that "make e2e", "make e2e-vm" or "make bench" runs, or the specs of "make conformance", as a regular expression.
 RUN ?= .
 # The scenarios of "make test".
 CORE := ^Test(Lab|Found|Promises)\b
-# For "make bench", such as -rounds 5.
+# For "make bench", such as -rounds 5, or "make conformance", such as -procs 4.
 FLAGS ?=
 
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w'
@@ -23,7 +23,7 @@ PURE    := /(generator|profiles|internal/importer|internal/operate/apply)(/|$$)
 # Make would expand the dollar signs of a regular expression.
 export SCENARIOS := $(value RUN)
 
-.PHONY: build share install dist test test-all lint unit e2e e2e-vm bench keep-release simulate demo demo-down
+.PHONY: build share install dist test test-all lint unit e2e e2e-vm conformance bench keep-release simulate demo demo-down
 .NOTPARALLEL:
 
 build:
@@ -84,6 +84,11 @@ e2e: build
 
 e2e-vm: build
 	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 240m -run "$$SCENARIOS" ./e2e
+
+conformance: build
+	@rm -rf e2e/logs/conformance
+	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 240m -run '^TestConformance$$' ./e2e/conformance -specs "$$SCENARIOS" $(FLAGS); \
+		status=$$?; cat e2e/logs/conformance/summary.txt; exit $$status
 
 bench: build
 	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -timeout 120m -run "$$SCENARIOS" ./e2e/bench $(FLAGS)

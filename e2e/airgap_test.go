@@ -23,6 +23,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/deliver/fetch"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
 const airGapped = `
@@ -54,6 +55,7 @@ func TestAirGap(t *testing.T) {
 	release := parts.Profile(parts.KubernetesVersion)
 	push("pause.tar", "pause", release.Pause)
 	push("coredns.tar", "coredns/coredns", "v"+release.CoreDNS)
+	push("netpol.tar", scenario.EnforcerRepository, "v"+profiles.EnforcerVersion)
 	// As with real images, the index names more than is bundled.
 	c.Must(registry.PushIndex(ctx, map[string]string{
 		runtime.GOARCH: filepath.Join(images, parts.ImagesDir, "workload.tar"), "386": filepath.Join(images, parts.ImagesDir, "pause.tar"),

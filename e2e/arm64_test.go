@@ -14,6 +14,7 @@ import (
 func TestArm64(t *testing.T) {
 	c := scenario.New(t, `
 artifacts: {seed: firstboot}
+network: {policy: false} # the VM has no image of the enforcer
 nodes:
   - {name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}
   - {name: arm, address: 192.0.2.21/24, os: debian, arch: arm64, platform: qemu, units: `+lab.WatcherUnits+`}

@@ -24,6 +24,7 @@ import (
 // Every download comes from rekindle serve, and none from the lab's own server.
 const pxeCluster = `
 artifacts: {url: "http://192.0.2.1:8081/artifacts"}
+network: {policy: false} # the VMs have no image of the enforcer
 nodes:
   - {name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}
   - name: bios

@@ -138,8 +138,8 @@ func seedEverything(c *scenario.Cluster) {
 	images, err := parts.Images(c.T.Context())
 	c.Must(err)
 	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "pause", release.Pause))
-	// Nothing here needs DNS, and unpacking CoreDNS would take the VM minutes.
-	c.Must(registry.Push(c.T.Context(), filepath.Join(images, parts.ImagesDir, "pause.tar"), "coredns/coredns", "v"+release.CoreDNS))
+	// Nothing here needs these, and unpacking them would take the VM minutes.
+	c.Edit("{kubernetes: {coreDNS: {enabled: false}}, network: {policy: false}}")
 	c.Rekindle("fetch", "--mirror", lab.MirrorURL)
 	registry.Close()
 	c.Edit("{registries: null, artifacts: {seed: all, offline: true}}")

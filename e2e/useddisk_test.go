@@ -53,6 +53,7 @@ const (
 
 func TestUsedDisk(t *testing.T) {
 	c := scenario.New(t, `
+network: {policy: false} # the VMs have no image of the enforcer
 nodes:
   - {name: cp-1, roles: [control-plane, worker], address: 192.0.2.11/24}
   - {name: used, address: 192.0.2.21/24, os: debian, install: {serial: SYSTEM}}

@@ -13,7 +13,7 @@ kubernetes:
   version: 1.37.2                     # also v1.37.2, or 1.37 for Rekindle's choice of patch release
   featureGates: {UserNamespacesSupport: true}
   cloudProvider: none                 # external: a cloud controller from `manifests` initialises nodes
-  metrics: false                      # true: component metrics are served on the node's address
+  metrics: false                      # true: metrics are served on the node's address, with Services
   podSecurity: baseline               # or privileged, or restricted; kube-system is exempt
   adminGroup: rekindle:admins         # change it to shut out every earlier kubeconfig
   apiServer:
@@ -22,6 +22,11 @@ kubernetes:
     args: [--terminated-pod-gc-threshold=1000]
   scheduler: {args: {v: 1}}
   kubeProxy: {enabled: true, args: {}}
+  coreDNS:
+    enabled: true
+    replicas: 2
+    forwarders: [192.0.2.1]           # in place of the nodes' resolvers
+    stubDomains: {corp.example.com: ["192.0.2.53:5353"]}
 
 etcd:
   args: {quota-backend-bytes: 8589934592}
@@ -48,6 +53,7 @@ network:
   nodePrefix: {ipv4: 24, ipv6: 64}
   dnsDomain: cluster.local
   cni: builtin                        # or none
+  policy: true                        # false: NetworkPolicies are not enforced
 
 artifacts:
   url: http://192.0.2.1:8080/artifacts

@@ -22,7 +22,7 @@ func TestTheManualsAirGapNeedsAllThatIsSupplied(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if len(supplies.Images) != 3 || !slices.Equal(supplies.Arches, []string{"amd64", "arm64"}) ||
+	if len(supplies.Images) != 4 || !slices.Equal(supplies.Arches, []string{"amd64", "arm64"}) ||
 		len(supplies.Installs) != 1 || supplies.Installs[0].OS != "flatcar" || supplies.Installs[0].Arch != "arm64" {
 		t.Errorf("the supplies are %+v", supplies)
 	}
@@ -47,7 +47,7 @@ func TestTheManualsAirGapNeedsAllThatIsSupplied(t *testing.T) {
 			t.Errorf("%s was not among the supplies", d.URL)
 		}
 	}
-	if len(out.Lock.Images) != 3 || len(out.Seeds) > 0 {
+	if len(out.Lock.Images) != 4 || len(out.Seeds) > 0 {
 		t.Errorf("it pins %v, and has the seeds %v beside a URL", out.Lock.Images, out.Seeds)
 	}
 }

@@ -56,5 +56,11 @@ func Kubernetes(minor int) (Release, bool) {
 // PauseImage is the image that holds a pod's namespaces.
 func (r Release) PauseImage() string { return "registry.k8s.io/pause:" + r.Pause }
 
+// EnforcerVersion is that of kube-network-policies, for every release.
+const EnforcerVersion = "1.1.1"
+
+// EnforcerImage is the image of the program that enforces NetworkPolicies.
+const EnforcerImage = "registry.k8s.io/networking/kube-network-policies:v" + EnforcerVersion
+
 // CoreDNSImage is the image of the cluster's DNS servers.
 func (r Release) CoreDNSImage() string { return "registry.k8s.io/coredns/coredns:v" + r.CoreDNS }

@@ -11,8 +11,8 @@ import (
 func newLogsCommand(g *globals) *cobra.Command {
 	var query nodeapi.LogsQuery
 	cmd := &cobra.Command{
-		Use:               "logs NODE [UNIT]",
-		Short:             "Print a node's journal, for one unit or for all of Rekindle's",
+		Use:               "logs NODE [UNIT|kernel]",
+		Short:             "Print a node's journal, for any unit, the kernel, or all of Rekindle's units",
 		Example:           "  rekindle logs cp-1\n  rekindle logs w-1 kubelet --follow",
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: g.completeNodes,

@@ -47,8 +47,8 @@ func ARM64Mirror(ctx context.Context) ([]string, error) {
 	return append(dirs, node, runtime), err
 }
 
-// ARM64Images is Images for arm64, without CoreDNS.
-func ARM64Images(ctx context.Context) (string, error) { return images(ctx, "arm64", "") }
+// ARM64Images is Images for arm64, without CoreDNS and the enforcer.
+func ARM64Images(ctx context.Context) (string, error) { return images(ctx, "arm64", "", "") }
 
 // withARM64 registers the emulator in $1 for arm64 programs, and runs the other arguments.
 const withARM64 = `mount -t binfmt_misc binfmt_misc /proc/sys/fs/binfmt_misc ||

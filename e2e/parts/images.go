@@ -23,18 +23,22 @@ const WorkloadImage = "lab.invalid/workload:1"
 // ImagesDir is where a machine's template keeps image archives for firstboot.
 const ImagesDir = "var/lib/rekindle/images"
 
-// Images returns a file-system layer that holds, in ImagesDir, the archives pause.tar, coredns.tar and
-// workload.tar. The first two are local builds, under the names that each release's nodes ask for.
+// Images returns a file-system layer that holds, in ImagesDir, the archives pause.tar, coredns.tar, netpol.tar and
+// workload.tar. The first three are local builds, under the names that each release's nodes ask for.
 func Images(ctx context.Context) (string, error) {
 	dns, err := coreDNS.build(ctx)
 	if err != nil {
 		return "", err
 	}
-	return images(ctx, runtime.GOARCH, filepath.Join(dns, "coredns"))
+	netpol, err := enforcer.build(ctx)
+	if err != nil {
+		return "", err
+	}
+	return images(ctx, runtime.GOARCH, filepath.Join(dns, "coredns"), filepath.Join(netpol, "netpol"))
 }
 
-// images leaves out CoreDNS if it is given none.
-func images(ctx context.Context, arch, dns string) (string, error) {
+// images leaves out CoreDNS and the enforcer if it is given no CoreDNS.
+func images(ctx context.Context, arch, dns, netpol string) (string, error) {
 	own, err := workload.on(arch).build(ctx)
 	if err != nil {
 		return "", err
@@ -44,7 +48,8 @@ func images(ctx context.Context, arch, dns string) (string, error) {
 		release, _ := profiles.Kubernetes(minor)
 		pauseTags, dnsTags = append(pauseTags, release.PauseImage()), append(dnsTags, release.CoreDNSImage())
 	}
-	return cached("images-"+fingerprint(slices.Concat([]string{own, dns}, pauseTags, dnsTags)...), func(dir string) error {
+	inputs := slices.Concat([]string{own, dns, netpol, profiles.EnforcerImage}, pauseTags, dnsTags)
+	return cached("images-"+fingerprint(inputs...), func(dir string) error {
 		dir = filepath.Join(dir, ImagesDir)
 		err := errors.Join(os.MkdirAll(dir, 0o755),
 			writeProgram(dir, arch, filepath.Join(own, "pause"), slices.Compact(pauseTags)...),
@@ -52,7 +57,8 @@ func images(ctx context.Context, arch, dns string) (string, error) {
 		if dns == "" {
 			return err
 		}
-		return errors.Join(err, writeProgram(dir, arch, dns, slices.Compact(dnsTags)...))
+		return errors.Join(err, writeProgram(dir, arch, dns, slices.Compact(dnsTags)...),
+			image{tags: []string{profiles.EnforcerImage}, arch: arch, files: []imageFile{{"bin/netpol", netpol}}}.write(filepath.Join(dir, "netpol.tar")))
 	})
 }
 
@@ -62,6 +68,7 @@ type imageConfig struct {
 	Config       struct {
 		User       string
 		Entrypoint []string
+		Cmd, Env   []string `json:",omitempty"`
 	} `json:"config"`
 	RootFS struct {
 		Type    string   `json:"type"`

@@ -96,6 +96,11 @@ var (
 		module:   "github.com/coredns/coredns",
 		binaries: map[string]string{"coredns": "."},
 	}
+	enforcer = program{
+		name:     "kube-network-policies",
+		module:   "sigs.k8s.io/kube-network-policies",
+		binaries: map[string]string{"netpol": "sigs.k8s.io/kube-network-policies/cmd/kube-network-policies/standard"},
+	}
 	ignition = program{
 		name:     "ignition",
 		module:   "github.com/coreos/ignition/v2",
@@ -105,7 +110,7 @@ var (
 	}
 	workload = program{
 		name:     "workload",
-		revision: "2", // raise it with each change to e2e/tools/workload
+		revision: "4", // raise it with each change to e2e/tools/workload
 		binaries: map[string]string{"pause": "./pause", "workload": "./workload"},
 	}
 )
@@ -181,34 +186,58 @@ func (p program) version() (string, error) {
 }
 
 func (p program) build(ctx context.Context) (string, error) {
-	source, err := p.source()
-	if err != nil {
-		return "", err
-	}
 	version, err := p.version()
 	if err != nil {
 		return "", err
 	}
 	return cached(dashed(p.name, version, p.arch), func(dir string) error {
-		cgo := "CGO_ENABLED=0"
 		if len(p.cgo) > 0 {
-			cgo = "CGO_ENABLED=1"
 			if err := Install(ctx, slices.Concat(p.cgo, []string{"gcc", "libc6-dev", "pkg-config"})...); err != nil {
 				return err
 			}
 		}
-		_, minor, _ := strings.Cut(p.minor, ".")
-		ldflags := "-s -w " + strings.NewReplacer("VERSION", version, "MINOR", minor).Replace(p.ldflags)
-		for name, pkg := range p.binaries {
-			// Without debugging data, and with a lazier garbage collector, the compiler is faster.
-			cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false",
-				"-tags", p.tags, "-ldflags", ldflags, "-o", filepath.Join(dir, name), pkg)
-			cmd.Dir = source
-			cmd.Env = append(os.Environ(), cgo, "GOWORK=off", "GOGC=400", "GOARCH="+p.arch)
-			if err := run(cmd); err != nil {
-				return err
-			}
-		}
-		return nil
+		return p.compile(ctx, dir, "build")
 	})
+}
+
+// compile puts the binaries into a folder, with a command of go's that takes the flags of "go build".
+func (p program) compile(ctx context.Context, dir string, command ...string) error {
+	source, err := p.source()
+	if err != nil {
+		return err
+	}
+	version, err := p.version()
+	if err != nil {
+		return err
+	}
+	cgo := "CGO_ENABLED=0"
+	if len(p.cgo) > 0 {
+		cgo = "CGO_ENABLED=1"
+	}
+	_, minor, _ := strings.Cut(p.minor, ".")
+	ldflags := "-s -w " + strings.NewReplacer("VERSION", version, "MINOR", minor).Replace(p.ldflags)
+	for name, pkg := range p.binaries {
+		// Without debugging data, and with a lazier garbage collector, the compiler is faster.
+		cmd := exec.CommandContext(ctx, "go", slices.Concat(command, []string{
+			"-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", "-tags", p.tags, "-ldflags", ldflags, "-o", filepath.Join(dir, name), pkg,
+		})...)
+		cmd.Dir = source
+		cmd.Env = append(os.Environ(), cgo, "GOWORK=off", "GOGC=400", "GOARCH="+p.arch)
+		if err := run(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// moduleDir returns the folder in which Go keeps the source of a program that has been built.
+func (p program) moduleDir(ctx context.Context) (string, error) {
+	source, err := p.source()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, "sh", "-ec", `go mod download "$1"; go list -m -f '{{.Dir}}' "$1"`, "sh", p.module)
+	cmd.Dir, cmd.Env, cmd.Stderr = source, append(os.Environ(), "GOWORK=off"), os.Stderr
+	dir, err := cmd.Output()
+	return strings.TrimSpace(string(dir)), err
 }

@@ -13,8 +13,12 @@ import (
 // Registry returns the path of the Distribution project's image registry. Debian's package is
 // unpacked, since installing it would start a registry on the host.
 func Registry(ctx context.Context) (string, error) {
-	const name = "docker-registry"
-	if path, err := exec.LookPath(name); err == nil {
+	return unpacked(ctx, "docker-registry", "docker-registry")
+}
+
+// unpacked returns the path of a program on the host, or else of that in a Debian package.
+func unpacked(ctx context.Context, name, program string) (string, error) {
+	if path, err := exec.LookPath(program); err == nil {
 		return path, nil
 	}
 	dir, err := cached(name, func(dir string) error {
@@ -23,7 +27,7 @@ func Registry(ctx context.Context) (string, error) {
 		cmd.Dir = dir
 		return run(cmd)
 	})
-	return filepath.Join(dir, "usr", "bin", name), err
+	return filepath.Join(dir, "usr", "bin", program), err
 }
 
 // Addon returns an image archive of e2e/cmd/addon, whose entry point is /addon. No machine carries

@@ -9,10 +9,14 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
+	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
 // AddonImage names the image of e2e/cmd/addon. Its registry does not exist, so only a mirror has it.
 const AddonImage = "registry.lab.invalid/addon:1"
+
+// EnforcerRepository is what a mirror is asked for, for the enforcer of NetworkPolicies.
+const EnforcerRepository = "networking/kube-network-policies"
 
 // Mirror starts the lab's registry with AddonImage in it, and edits the cluster file so that nodes
 // trust it, log in to it and use it for a key of registries. They reach it as one of the
@@ -39,7 +43,7 @@ defaults: {trustedCAs: [registry.crt]}
 }
 
 // Bundle runs "rekindle fetch", so that the nodes get the lab's images among their artifacts. layers
-// holds what parts.Images returns, by architecture. Where one has no CoreDNS, pause stands in for it.
+// holds what parts.Images returns, by architecture. Where one lacks an image, pause stands in for it.
 func (c *Cluster) Bundle(layers map[string]string) {
 	c.T.Helper()
 	c.T.Setenv("DOCKER_CONFIG", c.T.TempDir())
@@ -47,6 +51,7 @@ func (c *Cluster) Bundle(layers map[string]string) {
 	defer registry.Close()
 	for _, image := range []struct{ archive, repository, tag string }{
 		{"pause.tar", "pause", release.Pause}, {"coredns.tar", "coredns/coredns", "v" + release.CoreDNS}, {"workload.tar", "workload", "1"},
+		{"netpol.tar", EnforcerRepository, "v" + profiles.EnforcerVersion},
 	} {
 		archives := map[string]string{}
 		for arch, layer := range layers {

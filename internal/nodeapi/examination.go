@@ -47,11 +47,34 @@ type Examination struct {
 	Disks        []Disk        `json:"disks,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
 	FailingUnits []FailingUnit `json:"failingUnits,omitempty"`
+	Policy       Policy        `json:"policy,omitzero"`
 	// Etcd is set if the node's member answers.
 	Etcd EtcdSpace `json:"etcd,omitzero"`
 	// Sync is the median time that a small write to etcd's disk takes to be durable.
 	Sync time.Duration `json:"sync,omitempty"`
 }
+
+// Policy says whether a node enforces NetworkPolicies.
+type Policy struct {
+	State PolicyState `json:"state"`
+	Error string      `json:"error,omitempty"`
+}
+
+// PolicyState is empty for a firstboot that knows nothing of policies.
+type PolicyState string
+
+// The states.
+const (
+	PolicyEnforced PolicyState = "enforced"
+	PolicyOff      PolicyState = "off"
+	// PolicyForeign means that the pod network is the user's.
+	PolicyForeign PolicyState = "foreign"
+	// PolicyUnread means that the node may not list the policies.
+	PolicyUnread PolicyState = "unread"
+	// PolicyNoQueue means that the kernel cannot hand connections to the enforcer.
+	PolicyNoQueue    PolicyState = "no-queue"
+	PolicyNoEnforcer PolicyState = "no-enforcer"
+)
 
 // Path is what came of probing a target.
 type Path struct {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -80,9 +81,21 @@ func (p Place) at(r *rest.Request) *rest.Request {
 // Get returns the request that reads the object.
 func (p Place) Get() *rest.Request { return p.at(p.api.Get()) }
 
+// Delete returns the request that deletes it, and in time what it owns.
+func (p Place) Delete() *rest.Request { return p.at(p.api.Delete()) }
+
+const fieldManager = "rekindle"
+
+// IsOurs reports whether Rekindle has applied a stored object, and not somebody else one of the same name.
+func IsOurs(stored []byte) bool {
+	var have metav1.PartialObjectMetadata
+	return json.Unmarshal(stored, &have) == nil &&
+		slices.ContainsFunc(have.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == fieldManager })
+}
+
 // Apply returns the request that applies a body on the server's side.
 func (p Place) Apply(body []byte, force bool) *rest.Request {
-	return p.at(p.api.Patch(types.ApplyPatchType)).Param("fieldManager", "rekindle").Param("force", strconv.FormatBool(force)).Body(body)
+	return p.at(p.api.Patch(types.ApplyPatchType)).Param("fieldManager", fieldManager).Param("force", strconv.FormatBool(force)).Body(body)
 }
 
 // WithoutValues keeps a Secret's content out of an error. The API server quotes a value of the wrong

@@ -3,6 +3,7 @@ package plan
 // Ports. The flags that set them are Rekindle's own.
 const (
 	NodeAPIPort           = 6440
+	MetricsPort           = 6441 // firstboot's own, with Cluster.Metrics
 	APIServerPort         = 6443
 	BalancerPort          = 6444 // on 127.0.0.1
 	EtcdClientPort        = 2379 // on the node's first address
@@ -14,6 +15,16 @@ const (
 	ControllerManagerPort = 10257 // answers on 127.0.0.1, with a certificate of the Kubernetes CA
 	SchedulerPort         = 10259 // likewise
 	VXLANPort             = 8472
+	KubeProxyMetricsPort  = 10249 // plain HTTP
+	EnforcerMetricsPort   = 6445  // plain HTTP, always on 127.0.0.1
+)
+
+// The enforcer is kube-network-policies, which judges the connections that the kernel queues for it.
+const (
+	// EnforcerName is that of its DaemonSet in kube-system.
+	EnforcerName = "rekindle-network-policy"
+	// EnforcerQueue is the netfilter queue that it reads.
+	EnforcerQueue = 98
 )
 
 // Units. Only FirstbootUnit is enabled: it starts the others, at every boot, when their time has

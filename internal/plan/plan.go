@@ -65,6 +65,10 @@ type Cluster struct {
 	DNSDomain     string         `json:"dnsDomain,omitempty"`
 	// BuiltinNetwork is false when the user brings a pod network.
 	BuiltinNetwork bool `json:"builtinNetwork"`
+	// NetworkPolicy is true when the built-in network enforces NetworkPolicies.
+	NetworkPolicy bool `json:"networkPolicy,omitempty"`
+	// Metrics is true when nodes serve their own on MetricsPort.
+	Metrics bool `json:"metrics,omitempty"`
 	// ExternalCloud is true when a cloud controller initialises the Nodes.
 	ExternalCloud bool          `json:"externalCloud,omitempty"`
 	CertLifetime  time.Duration `json:"certLifetime"`
@@ -197,6 +201,9 @@ type Manifest struct {
 	Essential bool `json:"essential,omitempty"`
 	// Yields are fields, named as in .spec.replicas, that stay as somebody else has set them.
 	Yields []string `json:"yields,omitempty"`
+	// Removes is true for a built-in add-on that is turned off. Content then only names its objects, and those
+	// that Rekindle has applied are deleted.
+	Removes bool `json:"removes,omitempty"`
 }
 
 // Where snapshots go unless the cluster file names a folder.

@@ -3,8 +3,8 @@
 //
 //	parts lint COMMAND...   golangci-lint is on PATH
 //	parts dist COMMAND...   goreleaser is on PATH
-//	parts unit COMMAND...   REKINDLE_KUBE_BIN, REKINDLE_ETCD_BIN, REKINDLE_MINIO and REKINDLE_TOFU are set; as root,
-//	                        so is REKINDLE_GUEST_ROOT, and cloud-init and ansible-inventory are on PATH
+//	parts unit COMMAND...   REKINDLE_KUBE_BIN, REKINDLE_ETCD_BIN, REKINDLE_MINIO, REKINDLE_PROMTOOL and REKINDLE_TOFU
+//	                        are set; as root, so is REKINDLE_GUEST_ROOT, and cloud-init and ansible-inventory are on PATH
 //	parts lab COMMAND...    what most scenarios need is in the cache
 //	parts vm COMMAND...     so is the emulator
 package main
@@ -73,7 +73,12 @@ func forUnit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Setenv("REKINDLE_MINIO", s3), os.Setenv("REKINDLE_KUBE_BIN", kubernetes), os.Setenv("REKINDLE_ETCD_BIN", etcd), os.Setenv("REKINDLE_TOFU", tofu)); err != nil {
+	promtool, err := parts.Promtool(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.Setenv("REKINDLE_MINIO", s3), os.Setenv("REKINDLE_PROMTOOL", promtool),
+		os.Setenv("REKINDLE_KUBE_BIN", kubernetes), os.Setenv("REKINDLE_ETCD_BIN", etcd), os.Setenv("REKINDLE_TOFU", tofu)); err != nil {
 		return err
 	}
 	if os.Geteuid() != 0 {

@@ -72,6 +72,7 @@ type agent struct {
 	member       *member.Member
 	controlPlane *controlPlane
 
+	policy *policy
 	wiping wiping
 
 	steps []steps.Step
@@ -234,10 +235,13 @@ func (a *agent) addSteps(trying bool, quit func()) {
 		plan: a.plan, board: a.board, units: a.units, peers: a.peers, installer: a.installer, follower: a.follower,
 		enroller: a.enroller, plans: a.plans, clone: clone, trying: trying,
 	})
-	a.steps = m.steps()
+	a.steps, a.policy = m.steps(), &w.policy
 	a.jobs = slices.Concat(a.jobs, w.jobs(), []job{
 		a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) },
 	})
+	if a.plan.Cluster.Metrics {
+		a.jobs = append(a.jobs, a.serveMetrics)
+	}
 	if a.member != nil {
 		a.steps, a.jobs = append(a.steps, a.memberStep()), append(a.jobs, a.memberJobs()...)
 	}
@@ -255,7 +259,7 @@ func (a *agent) server() *server.Server {
 		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
 		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Wipe: a.wipe, Reboot: a.reboot, InstallDisk: installDisk,
 		Plans: a.plans, Etcd: a.member, Informed: func() bool { return a.follower.Picture.Get().Lineage.Cluster != "" && !a.removed() },
-		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble},
+		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble, Policy: a.policy.state},
 	}
 	if a.plan.Cluster.BuiltinNetwork {
 		api.Examiner.AsPod = podnet.AsPod

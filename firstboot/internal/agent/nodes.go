@@ -44,9 +44,16 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 	defer wg.Wait()
 	defer stop()
 	wg.Go(func() { nodes.Run(ctx) })
+	policies, pods := api.MirrorPolicies(), api.MirrorPods(w.plan.Node.Name)
+	if w.plan.Cluster.NetworkPolicy {
+		wg.Go(func() { policies.Run(ctx) })
+		wg.Go(func() { pods.Run(ctx) })
+	}
 	for w.cluster() == cluster && ctx.Err() == nil {
 		changed, followed := nodes.Changed.Next(), w.follower.Picture.Next()
-		if err := nodes.Err(); err != nil {
+		policyChanged, podChanged := policies.Changed.Next(), pods.Changed.Next()
+		// The node learns of its own Node last, so that no pod gets a network before the policies are known.
+		if err := cmp.Or(nodes.Err(), w.policy.learn(policies, pods)); err != nil {
 			w.own.Set(ownNode{node: w.own.Get().node, err: err.Error()})
 		} else {
 			w.sites.Set(w.otherSites(nodes.All()))
@@ -57,6 +64,8 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 		case <-ctx.Done():
 		case <-changed:
 		case <-followed:
+		case <-policyChanged:
+		case <-podChanged:
 		}
 	}
 	return errors.New("the cluster has changed")

@@ -64,6 +64,7 @@ type worker struct {
 
 	images  *artifacts.Importer
 	network podnet.Network
+	policy  policy
 	// These two are true from a flush of nftables until their rules are back.
 	lacksServices, lacksHostPorts bool
 	// registerBy is when a missing Node counts as deleted. It is zero until the kubelet is healthy.
@@ -87,6 +88,7 @@ func newWorker(in workerInputs) *worker {
 		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(in.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}
+	w.policy.cluster = in.plan.Cluster
 	w.images = in.installer.Importer(in.plan.Images, in.plan.Host.BinDir)
 	w.own.Set(ownNode{err: "it has not enrolled yet"})
 	return w
@@ -129,6 +131,7 @@ func (w *worker) jobs() []job {
 		w.watchNodes, w.renewProxy, w.reissue,
 		relay(&w.board.Changed, &w.progress), relay(&w.own.Signal, &w.progress),
 		relay(&w.own.Signal, &w.routing), relay(&w.sites.Signal, &w.routing),
+		relay(&w.policy.known.Signal, &w.routing), relay(&w.policy.settled.Signal, &w.progress),
 	}
 }
 
@@ -179,7 +182,7 @@ func (w *worker) kubelet(ctx context.Context) error {
 	}
 	// The kubelet does not sync its serving certificate, so a power cut can empty it. It then refuses
 	// to start, though it asks for a new one if there is none.
-	if err := cmp.Or(w.installer.Need("kubelet"), host.ClearCheckpoints(), certs.DropUnreadable(plan.KubeletServingCertPath)); err != nil {
+	if err := cmp.Or(w.installer.Need("kubelet"), w.policy.mayRunPods(w.own.Get()), host.ClearCheckpoints(), certs.DropUnreadable(plan.KubeletServingCertPath)); err != nil {
 		return err
 	}
 	return w.units.Keep(ctx, plan.KubeletUnit, w.kubeletHealthy)
@@ -190,6 +193,11 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	own := w.own.Get()
 	if own.node == nil {
 		return w.unregistered(ctx, own)
+	}
+	self := podnet.SiteOf(own.node, w.plan.Cluster.PodRanges)
+	self.Addresses = w.plan.Node.Addresses
+	if err := w.policy.keep(self); err != nil {
+		return err
 	}
 	flush := w.mendFlush(ctx)
 	proxy := w.installer.Need("kube-proxy")
@@ -205,8 +213,6 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if err := w.installer.Need("bridge"); err != nil {
 		return err
 	}
-	self := podnet.SiteOf(own.node, w.plan.Cluster.PodRanges)
-	self.Addresses = w.plan.Node.Addresses
 	if len(self.Ranges) == 0 {
 		return steps.Wait("the controller manager to give its Node a pod range", nil, "if this lasts, check that network.pods has room for another node")
 	}

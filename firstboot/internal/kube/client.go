@@ -1,4 +1,4 @@
-// Package kube is firstboot's client of the Kubernetes API. It knows Nodes and CSRs only, which
+// Package kube is firstboot's client of the Kubernetes API. It knows only a few kinds, which
 // keeps the binary and its memory small.
 package kube
 
@@ -12,6 +12,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,12 +30,17 @@ const CallTimeout = 15 * time.Second
 // CSR is a CertificateSigningRequest.
 type CSR = certificatesv1.CertificateSigningRequest
 
+// Policy is a NetworkPolicy.
+type Policy = networkingv1.NetworkPolicy
+
 // BalancerURL is the API as every node reaches it.
 var BalancerURL = plan.Peer{Address: netip.MustParseAddr("127.0.0.1")}.URL(plan.BalancerPort)
 
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.NodeList{})
+	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Node{}, &corev1.NodeList{}, &corev1.Pod{}, &corev1.PodList{})
+	s.AddKnownTypes(networkingv1.SchemeGroupVersion, &Policy{}, &networkingv1.NetworkPolicyList{})
+	metav1.AddToGroupVersion(s, networkingv1.SchemeGroupVersion)
 	s.AddKnownTypes(certificatesv1.SchemeGroupVersion, &CSR{}, &certificatesv1.CertificateSigningRequestList{})
 	metav1.AddToGroupVersion(s, corev1.SchemeGroupVersion)
 	metav1.AddToGroupVersion(s, certificatesv1.SchemeGroupVersion)
@@ -48,7 +54,8 @@ type Client struct {
 	// REST takes absolute paths.
 	REST rest.Interface
 
-	http *http.Client
+	networking rest.Interface
+	http       *http.Client
 }
 
 // RESTClient makes the client one that can drain a Node.
@@ -105,9 +112,13 @@ func newClient(server string, transport http.RoundTripper) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	networking, err := group("/apis", networkingv1.SchemeGroupVersion)
+	if err != nil {
+		return nil, err
+	}
 	parameters := runtime.NewParameterCodec(scheme)
 	return &Client{
-		REST: core, http: httpClient,
+		REST: core, networking: networking, http: httpClient,
 		Nodes: gentype.NewClientWithList("nodes", core, parameters, "",
 			func() *corev1.Node { return &corev1.Node{} }, func() *corev1.NodeList { return &corev1.NodeList{} },
 			gentype.PrefersProtobuf[*corev1.Node]()),

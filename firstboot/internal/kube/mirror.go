@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
 )
@@ -23,7 +25,7 @@ var errNotSynced = errors.New("the first list has not come yet")
 
 // Object is what a Mirror holds.
 type Object interface {
-	*corev1.Node | *CSR
+	*corev1.Node | *CSR | *corev1.Pod | *Policy
 	metav1.Object
 }
 
@@ -77,6 +79,45 @@ func (c *Client) MirrorCSRs(seen func(name string)) *Mirror[*CSR] {
 		trim: func(csr *CSR) { csr.ManagedFields = nil },
 	}
 }
+
+// MirrorPods returns a mirror of one node's pods, with their labels and addresses.
+func (c *Client) MirrorPods(node string) *Mirror[*corev1.Pod] {
+	m := mirrorAll(c, c.REST, "pods", func(pod *corev1.Pod) {
+		*pod = corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Labels: pod.Labels},
+			Status:     corev1.PodStatus{Phase: pod.Status.Phase, PodIPs: pod.Status.PodIPs},
+		}
+	})
+	m.selector = fields.OneTermEqualSelector("spec.nodeName", node).String()
+	return m
+}
+
+// MirrorPolicies returns a mirror of the NetworkPolicies, without their rules.
+func (c *Client) MirrorPolicies() *Mirror[*Policy] {
+	return mirrorAll(c, c.networking, "networkpolicies", func(policy *Policy) {
+		policy.ManagedFields, policy.Annotations, policy.Spec.Ingress, policy.Spec.Egress = nil, nil, nil, nil
+	})
+}
+
+// mirrorAll follows a resource in all namespaces.
+func mirrorAll[T Object](c *Client, group rest.Interface, resource string, trim func(T)) *Mirror[T] {
+	request := func(o metav1.ListOptions) *rest.Request {
+		return group.Get().UseProtobufAsDefault().Resource(resource).VersionedParams(&o, runtime.NewParameterCodec(scheme))
+	}
+	return &Mirror[T]{
+		client: c, trim: trim, err: errNotSynced,
+		list: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			return request(o).Do(ctx).Get()
+		},
+		watch: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			o.Watch = true
+			return request(o).Watch(ctx)
+		},
+	}
+}
+
+// key is the name, after the namespace if there is one.
+func key(object metav1.Object) string { return path.Join(object.GetNamespace(), object.GetName()) }
 
 // Err is nil while the copy is kept up to date.
 func (m *Mirror[T]) Err() error {
@@ -162,7 +203,7 @@ func (m *Mirror[T]) relist(ctx context.Context) (string, error) {
 	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		if object, ok := item.(T); ok {
 			m.trim(object)
-			objects[object.GetName()] = object
+			objects[key(object)] = object
 		}
 		return nil
 	})
@@ -181,7 +222,7 @@ func (m *Mirror[T]) drain(events watch.Interface, version string) (string, error
 			return "", apierrors.FromObject(event.Object)
 		}
 		version = object.GetResourceVersion()
-		switch name := object.GetName(); event.Type {
+		switch name := key(object); event.Type {
 		case watch.Added, watch.Modified:
 			m.trim(object)
 			m.update([]string{name}, func() { m.objects[name] = object })

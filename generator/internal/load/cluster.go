@@ -42,6 +42,7 @@ func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 	l.checkMTUs(c.Nodes)
 	l.checkVIP(c.API, entries)
 	c.Network = l.network(v.Get("network"), c.API, entries)
+	c.Kubernetes.CoreDNS = l.coreDNS(v.Get("kubernetes").Get("coreDNS"), c.Network)
 	c.Pools = l.pools(v, c, entries)
 	l.checkClouds(c, v.Get("artifacts").Get("url"))
 	if cni := v.Get("network").Get("cni"); c.Network.BuiltinCNI && !refused(cni) && !c.Kubernetes.KubeProxyEnabled {

@@ -22,6 +22,7 @@ func checkFaults(t *testing.T, faults []fault) {
 	t.Helper()
 	path := folder(t, map[string]string{
 		"folder/x": "", "values.yaml": "replicas: 2\n", "broken.yaml": "a: [\n", "key.pem": newCA(t).Key,
+		"chart.yaml": "apiVersion: batch/v1\nkind: Job\nmetadata: {name: uninstall, annotations: {helm.sh/hook: pre-delete}}\n",
 	})
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
@@ -148,6 +149,7 @@ func TestMistakesInFilesAndUnits(t *testing.T) {
 
 func TestMistakesInSettings(t *testing.T) {
 	checkFaults(t, []fault{
+		{"a chart's Job that uninstalls it", top("manifests: [chart.yaml]"), "1: error", says("uninstall", "--no-hooks")},
 		{"mistyped version", swap("1.34.3", "v1.22x"), "4: error", says("v1.22x")},
 		{"unquoted 1.30 is not 1.3", swap("1.34.3", "1.30"), "4: error", says("Kubernetes 1.30 is older", "1.33")},
 		{"no version", swap("kubernetes: {version: 1.34.3}", "#"), "1: error", says("kubernetes.version is missing")},

@@ -112,7 +112,7 @@ func equal[T any](t *testing.T, what string, got T, want string) {
 
 func TestDefaultsOfTheSmallestFile(t *testing.T) {
 	c := cluster(t)
-	equal(t, "network", c.Network, "{[10.244.0.0/16] [10.96.0.0/16] 24 64 cluster.local true}")
+	equal(t, "network", c.Network, "{[10.244.0.0/16] [10.96.0.0/16] 24 64 cluster.local true true}")
 	equal(t, "snapshots", c.Etcd.Snapshots, "{6h0m0s 8  <nil>}")
 	equal(t, "lifetime", c.CertLifetime, "8760h0m0s")
 	equal(t, "kube-proxy", c.Kubernetes.KubeProxyEnabled, "true")
@@ -160,10 +160,10 @@ func TestEveryKeyReachesTheModel(t *testing.T) {
 	}
 	equal(t, "recipients", c.Recipients, "["+recipient+"]")
 	equal(t, "lifetime", c.CertLifetime, "48h0m0s")
-	equal(t, "kubernetes", c.Kubernetes, "{1.34.3 [{A true} {B false}] true true baseline rekindle:admins [{v 2 false} {x a b false}] [{a b=c false} {profiling true true} {a d false}] [{v 3 false}] [] false}")
+	equal(t, "kubernetes", c.Kubernetes, "{1.34.3 [{A true} {B false}] true true baseline rekindle:admins [{v 2 false} {x a b false}] [{a b=c false} {profiling true true} {a d false}] [{v 3 false}] [] false {true 0 [] []}}")
 	equal(t, "etcd", c.Etcd, "{[{quota-backend-bytes 8589934592 false}] {0s 3 /srv/snap <nil>}}")
 	equal(t, "api", []any{c.API.Endpoint, c.API.DNSNames, c.API.IPAddresses}, "[[2001:db8::a]:8443 [*.example.com k8s.example.com] [192.0.2.9 2001:db8::a]]")
-	equal(t, "network", c.Network, "{[10.1.0.0/16 fd00:1::/60] [10.2.0.0/24 fd00:2::/112] 25 68 corp.test false}")
+	equal(t, "network", c.Network, "{[10.1.0.0/16 fd00:1::/60] [10.2.0.0/24 fd00:2::/112] 25 68 corp.test false false}")
 	equal(t, "registries", c.Registries, "[{[2001:db8::5]:5000 [https://m.example.com] false v (secret)} {r.example.com [] false u (secret)}]")
 	equal(t, "passwords", []string{string(c.Registries[0].Password), string(c.Registries[1].Password)}, "[p a%s$ from the environment]")
 	equal(t, "proxy", []any{string(c.Proxy.HTTP), string(c.Proxy.HTTPS), c.Proxy.NoProxy}, "[http://u:p%40$@proxy.example.com:3128 socks5://[2001:db8::9]:1080 [.a.test 10.0.0.0/8]]")

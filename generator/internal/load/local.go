@@ -135,5 +135,11 @@ func (l *loader) manifest(name string, data []byte, named spec.Pos) spec.Manifes
 	} else if len(m.Objects) == 0 {
 		l.Warn(named, "the manifest "+quote(filepath.Base(name))+" holds no object", "fill it in or remove it")
 	}
+	for _, o := range m.Objects {
+		if hook := o.Metadata.Annotations["helm.sh/hook"]; o.Kind == "Job" && strings.Contains(hook, "-delete") && !strings.Contains(hook, "-install") {
+			l.Error(m.At(o.Line), "Helm runs the Job "+quote(o.Metadata.Name)+" only to uninstall its chart, and here it would run at once",
+				"take it out, or render the chart with --no-hooks")
+		}
+	}
 	return m
 }

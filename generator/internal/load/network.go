@@ -48,6 +48,11 @@ func (l *loader) network(v *spec.Value, api spec.API, entries []*entry) spec.Net
 		DNSDomain:      strings.TrimSuffix(strings.ToLower(textOr(v.Get("dnsDomain"), schema.DefaultDNSDomain)), "."),
 		BuiltinCNI:     textOr(v.Get("cni"), schema.DefaultCNI) == "builtin",
 	}
+	policy := v.Get("policy")
+	n.Policy = n.BuiltinCNI && boolOr(policy, schema.DefaultNetworkPolicy)
+	if !n.BuiltinCNI && boolOr(policy, false) {
+		l.Error(policy.Pos, "only the built-in pod network enforces policies for Rekindle", "remove network.policy, and let your own pod network enforce them")
+	}
 	if !isDNSName(n.DNSDomain) {
 		l.Error(v.Get("dnsDomain").Pos, quote(n.DNSDomain)+" is not a DNS domain", "write one such as cluster.local")
 	}

@@ -35,6 +35,11 @@ var scheduler = component{
 	reserved: map[string]string{"master": removeIt},
 }
 
+// cipherSuites are those of TLS 1.2 that have forward secrecy and authenticate what they encrypt.
+const cipherSuites = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256," +
+	"TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384," +
+	"TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
+
 const useNodePrefix = "set network.nodePrefix"
 
 // anyAddress listens on both families; its own family is the one that a component takes as primary.
@@ -62,6 +67,7 @@ func (n node) apiServerFlags() flags {
 	fs.own("tls-cert-file", apiServerCert, "add names to api.sans, or use tls-sni-cert-key")
 	fs.own("tls-private-key-file", apiServerCert, "add names to api.sans, or use tls-sni-cert-key")
 	fs.own("client-ca-file", plan.ClientCAPath, ownCerts)
+	fs.prefer("tls-cipher-suites", cipherSuites)
 
 	fs.own("etcd-cafile", plan.EtcdCA.CertPath(), ownCerts)
 	fs.keyPair("etcd-certfile", "etcd-keyfile", apiServerEtcdCert)
@@ -85,8 +91,8 @@ func (n node) apiServerFlags() flags {
 
 	fs.prefer("audit-policy-file", auditPolicyPath)
 	fs.prefer("audit-log-path", "/var/log/"+auditLogDir+"/audit.log")
-	fs.prefer("audit-log-maxsize", "50")
-	fs.prefer("audit-log-maxbackup", "20")
+	fs.prefer("audit-log-maxsize", "100")
+	fs.prefer("audit-log-maxbackup", "10")
 	fs.prefer("audit-log-compress", "true")
 
 	fs.prefer(admissionFlag, admissionPath)

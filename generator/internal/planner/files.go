@@ -63,7 +63,7 @@ func (n node) files(s *pki.Secrets, firstboot string) ([]plan.File, error) {
 	errs := []error{fetchErr, containerdErr}
 	addYAML := func(path string, doc document.Map) {
 		text, err := document.YAML(doc)
-		files, errs = append(files, publicFile(path, string(text))), append(errs, err)
+		files, errs = append(files, plan.File{Path: path, Mode: 0o600, Content: text}), append(errs, err)
 	}
 	addYAML(kubeletConfigPath, n.kubeletConfig())
 	addYAML(kubeletKubeconfig, kubeconfig("https://"+netip.AddrPortFrom(loopback, plan.BalancerPort).String(), plan.KubeletCertPath))

@@ -11,7 +11,13 @@ import (
 // Images returns the names of the images that every node preloads, sorted.
 func Images(c *spec.Cluster) []string {
 	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
-	names := append([]string{release.PauseImage(), release.CoreDNSImage()}, c.Artifacts.Images...)
+	names := append([]string{release.PauseImage()}, c.Artifacts.Images...)
+	if c.Kubernetes.CoreDNS.Enabled {
+		names = append(names, release.CoreDNSImage())
+	}
+	if c.Network.Policy {
+		names = append(names, profiles.EnforcerImage)
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
@@ -100,7 +101,7 @@ func (n node) kubeletConfig() document.Map {
 		},
 		"authorization":            document.Map{"mode": "Webhook"},
 		"cgroupDriver":             "systemd",
-		"clusterDNS":               []any{dnsAddress(c).String()},
+		"clusterDNS":               []any{c.Network.DNSAddress().String()},
 		"clusterDomain":            c.Network.DNSDomain,
 		"containerRuntimeEndpoint": "unix://" + containerdSocket,
 		"healthzBindAddress":       loopback.String(),
@@ -110,6 +111,11 @@ func (n node) kubeletConfig() document.Map {
 		"serverTLSBootstrap":       true,
 		"staticPodPath":            "/etc/" + staticPodDir,
 	}
+	var suites []any
+	for suite := range strings.SplitSeq(cipherSuites, ",") {
+		suites = append(suites, suite)
+	}
+	config["tlsCipherSuites"] = suites
 	maps.Copy(config, n.kubeletResources())
 	if n.os.ReadOnlyUsr {
 		config["volumePluginDir"] = volumePluginDir
@@ -132,17 +138,6 @@ func (n node) kubeletConfig() document.Map {
 	return document.Merge(config, n.KubeletConfig.PlainMap(), document.Replace)
 }
 
-// dnsAddress is the tenth address of the first service range, as is the custom, or the last one
-// that a Service can have in a range too small for that.
-func dnsAddress(c *spec.Cluster) netip.Addr {
-	services := c.Network.Services[0]
-	address := services.Addr()
-	for i := 0; i < 10 && services.Contains(address.Next().Next()); i++ {
-		address = address.Next()
-	}
-	return address
-}
-
 var kubeProxy = component{
 	program: "kube-proxy", unit: plan.KubeProxyUnit, description: "Kubernetes service proxy",
 	flags: node.kubeProxyFlags,
@@ -155,8 +150,6 @@ var kubeProxy = component{
 		"healthz-port":         fixedPort,
 	},
 }
-
-const kubeProxyMetricsPort = 10249
 
 func (n node) kubeProxyFlags() flags {
 	var fs flags
@@ -175,10 +168,10 @@ func (n node) kubeProxyFlags() flags {
 	fs.prefer("cluster-cidr", joinList(n.cluster.Network.Pods))
 	metrics := loopback
 	if n.cluster.Kubernetes.Metrics && n.Pool != nil {
-		return append(fs, flag{name: "metrics-bind-address", value: plan.CloneHostVariable, variable: true, suffix: ":" + strconv.Itoa(kubeProxyMetricsPort)})
+		return append(fs, flag{name: "metrics-bind-address", value: plan.CloneHostVariable, variable: true, suffix: ":" + strconv.Itoa(plan.KubeProxyMetricsPort)})
 	} else if n.cluster.Kubernetes.Metrics {
 		metrics = n.IP()
 	}
-	fs.prefer("metrics-bind-address", netip.AddrPortFrom(metrics, kubeProxyMetricsPort).String())
+	fs.prefer("metrics-bind-address", netip.AddrPortFrom(metrics, plan.KubeProxyMetricsPort).String())
 	return fs
 }

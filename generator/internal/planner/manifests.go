@@ -1,16 +1,18 @@
 package planner
 
 import (
+	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"text/template"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
-	"github.com/rekindle-k8s/rekindle/profiles"
 )
 
 //go:embed assets/*.yaml
@@ -31,10 +33,18 @@ func (q quoted) String() string {
 type manifestValues struct {
 	NodeGroup, AdminGroup, ApproverUser, KubeletClientUser quoted
 	ReaderGroup, OperatorGroup, ViewerGroup                quoted
-	DNSImage, DNSAddress, DNSDomain                        quoted
-	// SeveralNodes is true if there is certain to be more than one node, whatever the workers do.
-	SeveralNodes bool
-	MaxRecord    int
+	MaxRecord                                              int
+	DNS                                                    dnsValues
+	Enforcer                                               enforcerValues
+	// Target is set for the manifest of one target.
+	Target target
+}
+
+// builtIn is a manifest of Rekindle's own. Its template has its name, unless that is given.
+type builtIn struct {
+	plan.Manifest
+	template string
+	target   target
 }
 
 func manifests(c *spec.Cluster, controlPlanes int) ([]plan.Manifest, error) {
@@ -42,28 +52,53 @@ func manifests(c *spec.Cluster, controlPlanes int) ([]plan.Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the built-in manifests: %w", err)
 	}
-	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
 	values := manifestValues{
 		NodeGroup: pki.NodeGroup, AdminGroup: quoted(c.Kubernetes.AdminGroup), ApproverUser: plan.ApproverUser, KubeletClientUser: kubeletClientUser,
-		DNSImage: quoted(release.CoreDNSImage()), DNSAddress: quoted(dnsAddress(c).String()), DNSDomain: quoted(c.Network.DNSDomain),
 		ReaderGroup: pki.ReaderGroup, OperatorGroup: pki.OperatorGroup, ViewerGroup: pki.ViewerGroup,
-		SeveralNodes: controlPlanes > 1, MaxRecord: maxRecord,
+		MaxRecord: maxRecord, DNS: newDNSValues(c, controlPlanes), Enforcer: newEnforcerValues(c),
 	}
-	list := []plan.Manifest{
-		{Name: "rbac", Essential: true},
-		{Name: "guards", Essential: true},
-		{Name: "admins"},
-		{Name: "coredns", Yields: []string{".data.Corefile", ".spec.replicas"}},
+	own := []builtIn{
+		{Manifest: plan.Manifest{Name: "rbac", Essential: true}},
+		{Manifest: plan.Manifest{Name: "guards", Essential: true}},
+		{Manifest: plan.Manifest{Name: "admins"}},
+		{Manifest: plan.Manifest{Name: "coredns", Yields: dnsYields(c.Kubernetes.CoreDNS), Removes: !c.Kubernetes.CoreDNS.Enabled}},
+		{Manifest: plan.Manifest{Name: "network-policy", Removes: !c.Network.Policy}},
 	}
-	for i, m := range list {
+	for _, t := range targets(c) {
+		own = append(own, builtIn{plan.Manifest{Name: "metrics-" + t.Name, Removes: !t.served}, "target", t})
+	}
+	var list []plan.Manifest
+	for _, m := range own {
 		var text strings.Builder
-		if err := templates.ExecuteTemplate(&text, m.Name+".yaml", values); err != nil {
+		values.Target = m.target
+		err := templates.ExecuteTemplate(&text, cmp.Or(m.template, m.Name)+".yaml", values)
+		if m.Content = text.String(); err == nil && m.Removes {
+			m.Content, err = namesOnly(m.Content)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("writing the manifest %s: %w", m.Name, err)
 		}
-		list[i].Name, list[i].Content = "rekindle:"+m.Name, text.String()
+		m.Name = "rekindle:" + m.Name
+		list = append(list, m.Manifest)
 	}
 	for _, m := range c.Manifests {
 		list = append(list, plan.Manifest{Name: m.Name, Content: string(m.Content)})
 	}
 	return list, nil
+}
+
+// namesOnly keeps of each object what it takes to find it, so that an add-on which is off costs a config little.
+func namesOnly(manifest string) (string, error) {
+	objects, err := plan.ReadObjects(manifest)
+	if err != nil {
+		return "", err
+	}
+	documents := make([]string, len(objects))
+	for i, o := range objects {
+		text, _ := json.Marshal(metav1.PartialObjectMetadata{ // names always encode
+			TypeMeta: o.TypeMeta, ObjectMeta: metav1.ObjectMeta{Name: o.Metadata.Name, Namespace: o.Metadata.Namespace},
+		})
+		documents[i] = string(text)
+	}
+	return strings.Join(documents, "\n---\n"), nil
 }

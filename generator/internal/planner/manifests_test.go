@@ -25,6 +25,9 @@ func (n node) objects() []runtime.Object {
 	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer()
 	var objects []runtime.Object
 	for _, m := range n.Plan.Manifests {
+		if m.Removes {
+			continue
+		}
 		for text := range strings.SplitSeq(m.Content, "\n---\n") {
 			object, _, err := decoder.Decode([]byte(text), nil, nil)
 			if err != nil {
@@ -54,6 +57,7 @@ func TestWhoHasWhichRole(t *testing.T) {
 		}
 	}
 	want := []string{
+		"Group system:nodes is rekindle:node-policies",
 		"rekindle:enrol may [create get watch] [certificatesigningrequests]",
 		"Group rekindle:nodes is rekindle:enrol",
 		"User rekindle:approver is rekindle:approver",
@@ -66,6 +70,7 @@ func TestWhoHasWhichRole(t *testing.T) {
 		"Group rekindle:operators is rekindle:operator",
 		"Group rekindle:viewers is view",
 		"ServiceAccount coredns is system:coredns",
+		"ServiceAccount rekindle-network-policy is rekindle:enforcer",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s", strings.Join(got, "\n"))
@@ -95,5 +100,39 @@ func TestCoreDNS(t *testing.T) {
 			}
 		}
 		wantIn(t, strings.Join(facts, "\n"), "kube-dns at 172.20.0.10", `kubernetes "k8s.internal" in-addr.arpa`, "coredns:v1.12.1", fmt.Sprint("apart: ", several))
+	}
+}
+
+func TestAnAddOnThatIsOffIsOnlyNamed(t *testing.T) {
+	state := func(f file) (text string) {
+		n := f.plan(t, "cp")
+		for _, m := range n.Plan.Manifests {
+			if m.Removes {
+				text += m.Name + " is off\n"
+				wantNotIn(t, m.Content, "spec", "rules")
+			}
+		}
+		for _, object := range n.objects() {
+			if set, ok := object.(*appsv1.DaemonSet); ok {
+				text += fmt.Sprintln(set.Name, "runs on", set.Spec.Template.Spec.NodeSelector, set.Spec.Template.Spec.Containers[0].Command)
+			}
+		}
+		return text
+	}
+	usual := state(file{})
+	wantIn(t, usual, "rekindle:metrics-kube-etcd is off", "rekindle-network-policy runs on map[]", "--fail-open=false", "--metrics-bind-address=127.0.0.1:")
+	wantNotIn(t, usual, "coredns is off", "-metrics runs")
+	wantIn(t, state(file{top: "network: {cni: none}", kubernetes: "metrics: true, kubeProxy: {enabled: false}, coreDNS: {enabled: false}"}),
+		"rekindle:coredns is off", "rekindle:network-policy is off", "rekindle:metrics-kube-proxy is off", "rekindle-metrics runs on map[]",
+		"kube-etcd-metrics runs on map[node-role.kubernetes.io/etcd:]", "kube-scheduler-metrics runs on map[node-role.kubernetes.io/control-plane:]")
+}
+
+func TestWhatTheClusterFileSaysOfCoreDNSOverrulesEdits(t *testing.T) {
+	for keys, yields := range map[string]string{
+		"enabled: true": "[.data.Corefile .spec.replicas]", "replicas: 2": "[.data.Corefile]", "forwarders: [192.0.2.1]": "[.spec.replicas]",
+	} {
+		if m := (file{kubernetes: "coreDNS: {" + keys + "}"}).plan(t, "cp").Plan.Manifests[3]; fmt.Sprint(m.Yields) != yields {
+			t.Errorf("with %s, %s yields %v", keys, m.Name, m.Yields)
+		}
 	}
 }

@@ -69,6 +69,8 @@ func New(c *spec.Cluster, inputs Inputs) (*Planner, error) {
 		ServiceRanges:  c.Network.Services,
 		DNSDomain:      c.Network.DNSDomain,
 		BuiltinNetwork: c.Network.BuiltinCNI,
+		NetworkPolicy:  c.Network.Policy,
+		Metrics:        c.Kubernetes.Metrics,
 		ExternalCloud:  c.Kubernetes.ExternalCloud,
 		CertLifetime:   c.CertLifetime,
 	}}

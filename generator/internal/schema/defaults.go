@@ -20,6 +20,9 @@ const (
 	DefaultPodSecurity      = plan.Baseline
 	DefaultMetrics          = false
 	DefaultKubeProxyEnabled = true
+	DefaultCoreDNSEnabled   = true
+	DefaultCoreDNSReplicas  = 2
+	DefaultNetworkPolicy    = true
 	DefaultSnapshotsEvery   = 6 * time.Hour
 	DefaultSnapshotsKeep    = 8
 	DefaultEndpointPort     = 6443

@@ -39,7 +39,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "cloudProvider", values: []string{"none", "external"}, fallback: defaultsTo(DefaultCloudProvider),
 			doc: "With `external`, a cloud controller from `manifests` initialises the nodes."},
 		{name: "metrics", shape: boolean, fallback: defaultsTo(DefaultMetrics),
-			doc: "Serve the components' metrics on the node's address, not only on loopback."},
+			doc: "Serve the metrics of Rekindle and the components on the node's address, with Services to find them by. Those of etcd and kube-proxy then ask for no login."},
 		{name: "podSecurity", values: []string{string(plan.Privileged), string(plan.Baseline), string(plan.Restricted)}, fallback: defaultsTo(DefaultPodSecurity),
 			doc: "The Pod Security level of every namespace that has no label of its own. `kube-system` is exempt."},
 		{name: "adminGroup", fallback: defaultsTo(DefaultAdminGroup),
@@ -51,6 +51,15 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 			{name: "enabled", shape: boolean, fallback: defaultsTo(DefaultKubeProxyEnabled),
 				doc: "Turn it off for a pod network that replaces kube-proxy."},
 			argsOf("kube-proxy"),
+		}},
+		{name: "coreDNS", shape: object, doc: "The cluster's DNS.", keys: []*key{
+			{name: "enabled", shape: boolean, fallback: defaultsTo(DefaultCoreDNSEnabled),
+				doc: "Turn it off to bring your own, at the tenth address of `network.services`."},
+			{name: "replicas", shape: integer, min: 1, max: 100, fallback: fallback{rule: strconv.Itoa(DefaultCoreDNSReplicas) + ", or as it was scaled since"},
+				doc: "How many pods it has."},
+			{name: "forwarders", shape: list, elem: lines, fallback: fallback{rule: "the node's resolvers"},
+				doc: "The servers that it asks for names outside the cluster: up to 15 addresses, each with an optional port."},
+			{name: "stubDomains", shape: table, elem: &key{shape: list, elem: lines}, doc: "Domains that have servers of their own, written likewise."},
 		}},
 	}},
 	{name: "etcd", shape: object, doc: "The cluster's database.", keys: []*key{
@@ -94,6 +103,8 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 			doc: "The DNS domain of Services."},
 		{name: "cni", values: []string{"builtin", "none"}, fallback: defaultsTo(DefaultCNI),
 			doc: "The pod network. With `none`, bring your own through `manifests`."},
+		{name: "policy", shape: boolean, fallback: defaultsTo(DefaultNetworkPolicy),
+			doc: "Whether the built-in pod network enforces NetworkPolicies."},
 	}},
 	{name: "artifacts", shape: object, doc: "Where nodes get their programs and images.", keys: []*key{
 		{name: "url", doc: "The HTTP or HTTPS URL at which you serve the output's `artifacts` folder."},

@@ -59,6 +59,21 @@ type Kubernetes struct {
 	Scheduler         Args
 	KubeProxy         Args
 	KubeProxyEnabled  bool
+	CoreDNS           CoreDNS
+}
+
+// CoreDNS holds the settings of the cluster's DNS.
+type CoreDNS struct {
+	Enabled     bool
+	Replicas    int // zero unless it was given
+	Forwarders  []netip.AddrPort
+	StubDomains []StubDomain // each before any that it is in
+}
+
+// StubDomain is a domain that has DNS servers of its own.
+type StubDomain struct {
+	Name    string // lower case, without a dot at the end
+	Servers []netip.AddrPort
 }
 
 // Version is a Kubernetes release. Without HasPatch, the release's profile chooses the patch.
@@ -141,6 +156,18 @@ type Network struct {
 	NodePrefixIPv6 int
 	DNSDomain      string
 	BuiltinCNI     bool // false for cni: none
+	Policy         bool // true only with BuiltinCNI
+}
+
+// DNSAddress is the tenth address of the first service range, as is the custom, or the last one
+// that a Service can have in a range too small for that.
+func (n Network) DNSAddress() netip.Addr {
+	services := n.Services[0]
+	address := services.Addr()
+	for i := 0; i < 10 && services.Contains(address.Next().Next()); i++ {
+		address = address.Next()
+	}
+	return address
 }
 
 // Registry says how to reach one image registry.

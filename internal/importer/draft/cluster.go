@@ -198,7 +198,7 @@ func (c *Cluster) SetCNI(v *source.Value, fallback string) {
 	default:
 		plugin = fallback
 	}
-	c.cni = Line{"builtin", "replaces " + plugin + ", and enforces no NetworkPolicy"}
+	c.cni = Line{"builtin", "replaces " + plugin + ", and enforces only Kubernetes' own NetworkPolicies"}
 	c.Notes = append(c.Notes, "network.cni: builtin "+c.cni.Comment+"; for another network, write none and list it under manifests")
 }
 

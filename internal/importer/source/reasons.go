@@ -12,7 +12,7 @@ const (
 	ProxyMode    = "kube-proxy runs in Rekindle's default mode; change that under kubernetes.kubeProxy.args"
 	RegistryAuth = "set registries.HOST.username and password (env:NAME or file:PATH), and CAs under defaults.trustedCAs"
 	Layout       = "Rekindle has its own fixed paths, ports and users"
-	ClusterDNS   = "Rekindle runs CoreDNS with its stock settings, at the tenth address of network.services"
+	ClusterDNS   = "Rekindle runs CoreDNS at the tenth address of network.services; tune it under kubernetes.coreDNS"
 	Cloud        = "set kubernetes.cloudProvider to external and list the cloud's controller under manifests"
 	Etcd         = "Rekindle runs etcd itself; tune it under etcd.args and etcd.snapshots"
 	Files        = "add the file under defaults.files and name it in the component's args"

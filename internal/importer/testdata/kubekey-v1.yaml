@@ -15,7 +15,7 @@ network:
   pods: 10.233.64.0/18
   services: 10.233.0.0/18
   dnsDomain: shed.internal
-  cni: builtin # replaces calico, and enforces no NetworkPolicy
+  cni: builtin # replaces calico, and enforces only Kubernetes' own NetworkPolicies
 
 defaults:
   os: FILL-IN # flatcar, fedora-coreos, debian, ubuntu or rocky
@@ -32,7 +32,7 @@ nodes:
 
 # Notes:
 #   kubernetes.version 1.20 is older than Rekindle supports; write 1.33 or later
-#   network.cni: builtin replaces calico, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces calico, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.endpoint 198.51.100.9:8443: keep this balancer, and point it at port 6443 of the control-plane nodes
 #   a1: address 2001:db8::1 is left out, since the cluster has no IPv6 ranges
 

@@ -36,7 +36,7 @@ network:
     ipv4: 25
     ipv6: 72
   dnsDomain: orchard.internal
-  cni: builtin # replaces cilium, and enforces no NetworkPolicy
+  cni: builtin # replaces cilium, and enforces only Kubernetes' own NetworkPolicies
 
 registries:
   docker.io:
@@ -88,7 +88,7 @@ nodes:
       tier: batch
 
 # Notes:
-#   network.cni: builtin replaces cilium, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces cilium, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.vip 198.51.100.100 replaces kube-vip, which must no longer hold it; it is announced by ARP or NDP, so the control-plane nodes must share a link
 
 # Not carried over:

@@ -25,7 +25,7 @@ network:
   nodePrefix:
     ipv4: 23
   dnsDomain: forest.internal
-  cni: builtin # replaces flannel, and enforces no NetworkPolicy
+  cni: builtin # replaces flannel, and enforces only Kubernetes' own NetworkPolicies
 
 registries:
   docker.io:
@@ -58,7 +58,7 @@ nodes:
       pool: main
 
 # Notes:
-#   network.cni: builtin replaces flannel, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces flannel, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.vip 198.51.100.100 replaces kube-vip, which must no longer hold it; it is announced by ARP or NDP, so the control-plane nodes must share a link
 
 # Not carried over:

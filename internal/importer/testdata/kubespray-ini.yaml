@@ -17,7 +17,7 @@ network:
   nodePrefix:
     ipv4: 25
   dnsDomain: cluster.local
-  cni: builtin # replaces calico, and enforces no NetworkPolicy
+  cni: builtin # replaces calico, and enforces only Kubernetes' own NetworkPolicies
 
 registries:
   docker.io:
@@ -51,7 +51,7 @@ nodes:
       rack: r1
 
 # Notes:
-#   network.cni: builtin replaces calico, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces calico, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.endpoint 198.51.100.100:443: keep this balancer, and point it at port 6443 of the control-plane nodes
 
 # Not carried over:

@@ -21,7 +21,7 @@ network:
   nodePrefix:
     ipv4: 23
   dnsDomain: cluster.local
-  cni: builtin # replaces OpenShift SDN, and enforces no NetworkPolicy
+  cni: builtin # replaces OpenShift SDN, and enforces only Kubernetes' own NetworkPolicies
 
 proxy:
   https: http://proxy.port.example:3128
@@ -59,7 +59,7 @@ nodes:
       node-role.kubernetes.io/compute: 'true'
 
 # Notes:
-#   network.cni: builtin replaces OpenShift SDN, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces OpenShift SDN, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.endpoint api.port.example:8443: keep this balancer, and point it at port 6443 of the control-plane nodes
 #   the result is plain Kubernetes, without OpenShift's routes, builds, registry, console and security context constraints
 

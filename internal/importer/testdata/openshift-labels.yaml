@@ -17,7 +17,7 @@ network:
   nodePrefix:
     ipv4: 25
   dnsDomain: cluster.local
-  cni: builtin # replaces OpenShift SDN, and enforces no NetworkPolicy
+  cni: builtin # replaces OpenShift SDN, and enforces only Kubernetes' own NetworkPolicies
 
 defaults:
   os: FILL-IN # flatcar, fedora-coreos, debian, ubuntu or rocky
@@ -47,7 +47,7 @@ nodes:
         image-gc-high-threshold: 90
 
 # Notes:
-#   network.cni: builtin replaces OpenShift SDN, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces OpenShift SDN, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   the result is plain Kubernetes, without OpenShift's routes, builds, registry, console and security context constraints
 
 # Not carried over:

@@ -12,7 +12,7 @@ network:
   pods: 192.168.0.0/16
   services: 10.96.0.0/12
   dnsDomain: cluster.local
-  cni: builtin # replaces calico, and enforces no NetworkPolicy
+  cni: builtin # replaces calico, and enforces only Kubernetes' own NetworkPolicies
 
 defaults:
   os: ubuntu # from OS in kubetool's env file
@@ -26,7 +26,7 @@ nodes:
 
 # Notes:
 #   the Puppet module's data lists no workers; add them under nodes
-#   network.cni: builtin replaces calico, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces calico, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 
 # Not carried over:
 #   env:5: CNI_PROVIDER_VERSION: a setting of the old pod network; to keep that network, set network.cni to none and list it under manifests

@@ -26,7 +26,7 @@ network:
   pods: 10.32.0.0/12
   services: 10.100.0.0/16
   dnsDomain: mill.internal
-  cni: builtin # replaces weave, and enforces no NetworkPolicy
+  cni: builtin # replaces weave, and enforces only Kubernetes' own NetworkPolicies
 
 registries:
   docker.io:
@@ -61,7 +61,7 @@ nodes:
 
 # Notes:
 #   the Puppet module's data lists no workers; add them under nodes
-#   network.cni: builtin replaces weave, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces weave, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.endpoint api.mill.example:8443: keep this balancer, and point it at port 6443 of the control-plane nodes
 
 # Not carried over:

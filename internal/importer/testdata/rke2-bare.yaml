@@ -12,7 +12,7 @@ network:
   pods: 10.42.0.0/16
   services: 10.43.0.0/16
   dnsDomain: cluster.local
-  cni: builtin # replaces canal, and enforces no NetworkPolicy
+  cni: builtin # replaces canal, and enforces only Kubernetes' own NetworkPolicies
 
 defaults:
   os: FILL-IN # flatcar, fedora-coreos, debian, ubuntu or rocky
@@ -29,5 +29,5 @@ nodes:
     address: 198.51.100.2 # from ansible_host
 
 # Notes:
-#   network.cni: builtin replaces canal, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces canal, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   RKE2's packaged ingress controller and metrics server are not installed; list those that you need under manifests

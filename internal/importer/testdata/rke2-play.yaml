@@ -26,7 +26,7 @@ network:
   pods: 10.70.0.0/16
   services: 10.43.0.0/16
   dnsDomain: cluster.local
-  cni: builtin # replaces multus and cilium, and enforces no NetworkPolicy
+  cni: builtin # replaces multus and cilium, and enforces only Kubernetes' own NetworkPolicies
 
 registries:
   _default:
@@ -68,7 +68,7 @@ nodes:
     address: 198.51.100.13 # from ansible_host
 
 # Notes:
-#   network.cni: builtin replaces multus and cilium, and enforces no NetworkPolicy; for another network, write none and list it under manifests
+#   network.cni: builtin replaces multus and cilium, and enforces only Kubernetes' own NetworkPolicies; for another network, write none and list it under manifests
 #   api.vip 198.51.100.100 replaces keepalived, which must no longer hold it; it is announced by ARP or NDP, so the control-plane nodes must share a link
 #   RKE2's packaged ingress controller and metrics server are not installed; list those that you need under manifests
 

@@ -112,7 +112,7 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 	untried, rejected := o.tryManifests(ctx, c, r.Nodes)
 	r.Refusals = refusals(c, in.Lock, out.Lock, r.Nodes,
 		o.checkStored(r.Nodes), o.checkAdminGroup(r.Nodes), o.checkPodSecurity(ctx, c, r.Nodes), rejected, data.Refusal(o.DeleteLocalData))
-	r.Notes = slices.Concat(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), untried, o.notePlannedLeftovers(ctx, c, r.Nodes), data.Sentences())
+	r.Notes = slices.Concat(notes(c, o.Workspace.Lock, out.Lock, r.Nodes), untried, o.notePolicies(ctx, c, r.Nodes), o.notePlannedLeftovers(ctx, c, r.Nodes), data.Sentences())
 	return r, nil
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// Nothing is ever pruned, so this file names the objects that an edit or a rollback leaves in the cluster.
+// The user's objects are never pruned, so this file names the objects that an edit or a rollback leaves in the cluster.
 
 // shownLeftovers bounds the notes. kubectl lists them all by their label.
 const shownLeftovers = 20
@@ -52,7 +52,7 @@ func (o *Operator) noteLeftovers(ctx context.Context, answers fleet.Answers, p *
 		notes = append(notes, "objects that stay behind could not all be listed: "+nodeapi.OneLine(err.Error()))
 	}
 	var left []string
-	declared, tried := identities(declarations(p)), identities(stopped)
+	declared, tried := identities(append(declarations(p), removals(p)...)), identities(stopped)
 	name := func(id objects.Identity) {
 		why := "no manifest declares it any more"
 		if tried[id] {

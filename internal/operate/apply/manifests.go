@@ -26,10 +26,18 @@ type declaration struct {
 	manifest string
 }
 
-func declarations(p *plan.Plan) []declaration {
+func declarations(p *plan.Plan) []declaration { return objectsOf(p, false) }
+
+// removals are the objects of the built-in add-ons that are turned off.
+func removals(p *plan.Plan) []declaration { return objectsOf(p, true) }
+
+func objectsOf(p *plan.Plan, removes bool) []declaration {
 	var all []declaration
 	at := map[objects.Identity]int{}
 	for _, manifest := range p.Manifests {
+		if manifest.Removes != removes {
+			continue
+		}
 		read, _ := plan.ReadObjects(manifest.Content) // an earlier release may have let a bad one through
 		for _, o := range read {
 			if i, again := at[objects.IdentityOf(o)]; again {

@@ -73,7 +73,7 @@ type finding struct {
 func Diagnose(e Evidence) Report {
 	found := merge(slices.Concat(
 		silentMachines(e), blockedPaths(e), clocks(e), disks(e), certificates(e), failingUnits(e),
-		etcdNotes(e), etcdSpace(e), webhooks(e), requests(e), waits(e), kubeletPaths(e), podPaths(e), vips(e),
+		etcdNotes(e), etcdSpace(e), webhooks(e), requests(e), waits(e), kubeletPaths(e), policies(e), podPaths(e), vips(e),
 		uploads(e), revocations(e), keys(e), versions(e), strayServers(e), nodeObjects(e), otherPlans(e), machineIDs(e), clones(e), rollouts(e), notices(e),
 	))
 	markClusterWide(e, found)
@@ -233,7 +233,7 @@ func unchecked(e Evidence) []string {
 	if e.Uncompared != nil {
 		what = append(what, "whether the nodes run what the cluster file says: "+e.Uncompared.Error())
 	}
-	return append(what, uncheckedTraffic(e)...)
+	return slices.Concat(what, uncheckedTraffic(e), uncheckedPolicies(e))
 }
 
 func namesOf(nodes []*Node) []string {

@@ -11,6 +11,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -135,6 +136,16 @@ func (w *world) csr(user string, age time.Duration, verdict certificatesv1.Reque
 	w.Kubernetes.CSRs = append(w.Kubernetes.CSRs, csr)
 }
 
+// policy makes one that denies all ingress in a namespace, and gives every node a state.
+func (w *world) policy(namespace string, state nodeapi.PolicyState) {
+	policy := networkingv1.NetworkPolicy{Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}}}
+	policy.Namespace, policy.Name = namespace, "deny"
+	w.Kubernetes.Policies = append(w.Kubernetes.Policies, policy)
+	for _, n := range w.Nodes {
+		n.Exam.Policy.State = state
+	}
+}
+
 func (w *world) diagnose() Report {
 	for _, n := range w.Nodes {
 		step, waiting := n.Status.Current()
@@ -179,6 +190,19 @@ func TestDiagnose(t *testing.T) {
 			w.failTraffic("w-1", dnsPod, dnsService)
 			w.powerOff("w-2")
 		}, []string{"off w-2 > w-1"}, "power it on"},
+		{"without a policy, nobody misses an enforcer", func(w *world) { w.named["w-1"].Exam.Policy.State = nodeapi.PolicyNoEnforcer }, nil, "no faults"},
+		{"a node without its enforcer stops the probe too", func(w *world) {
+			w.policy("shop", nodeapi.PolicyEnforced)
+			w.named["w-1"].Exam.Policy.State = nodeapi.PolicyNoEnforcer
+			w.failTraffic("w-1", dnsPod, dnsService)
+		}, []string{"network-policy w-1 > w-1"}, "shop/deny are not enforced: its enforcer does not run"},
+		{"policies are turned off, and there is one", func(w *world) { w.policy("shop", nodeapi.PolicyOff) },
+			[]string{"network-policy cp-1,cp-2,cp-3,w-1,w-2"}, "network.policy is false"},
+		{"policies are for the user's network", func(w *world) { w.policy("shop", nodeapi.PolicyForeign) }, nil, "whether NetworkPolicies are enforced, since"},
+		{"a policy guards DNS", func(w *world) {
+			w.policy("kube-system", nodeapi.PolicyEnforced)
+			w.Kubernetes.DNS = Service{Address: dnsService, Endpoints: []Endpoint{{Address: dnsPod}}}
+		}, nil, "kube-system/deny may let only real pods"},
 		{"Services do not work", func(w *world) { w.failTraffic("w-1", apiService, dnsService) }, []string{"traffic w-1"}, "`rekindle logs w-1 kube-proxy`"},
 		{"DNS has lost its pods", func(w *world) { w.Kubernetes.DNS = Service{Address: dnsService} }, []string{"traffic"}, "no ready pod"},
 		{"a new cluster's DNS has yet to start", func(w *world) { w.Kubernetes.DNS = Service{Address: dnsService, Created: noon} }, []string{"?traffic"}, "no ready pod"},

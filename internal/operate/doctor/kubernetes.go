@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,6 +13,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -32,6 +32,7 @@ type Kubernetes struct {
 	// DeadWebhooks fail closed, and their Service has no ready endpoint.
 	DeadWebhooks []Webhook
 	Nodes        []corev1.Node
+	Policies     []networkingv1.NetworkPolicy
 	// API and DNS are the Services kubernetes and kube-dns.
 	API, DNS Service
 }
@@ -40,6 +41,8 @@ type Kubernetes struct {
 type Service struct {
 	Address netip.Addr
 	Created time.Time
+	// Selector has labels of its pods.
+	Selector map[string]string
 	// Endpoints are the ready ones in the family of Address.
 	Endpoints []Endpoint
 }
@@ -83,7 +86,7 @@ func (k *Kubernetes) read(ctx context.Context, f *fleet.Fleet, server *Node) err
 		return err
 	}
 	for _, signer := range []string{certificatesv1.KubeAPIServerClientKubeletSignerName, certificatesv1.KubeletServingSignerName} {
-		csrs, err := listAll[certificatesv1.CertificateSigningRequest](ctx, api, "/apis/certificates.k8s.io/v1/certificatesigningrequests", "fieldSelector", "spec.signerName="+signer)
+		csrs, err := fleet.ListAll[certificatesv1.CertificateSigningRequest](ctx, api, "/apis/certificates.k8s.io/v1/certificatesigningrequests", "fieldSelector", "spec.signerName="+signer)
 		if err != nil {
 			return err
 		}
@@ -91,7 +94,7 @@ func (k *Kubernetes) read(ctx context.Context, f *fleet.Fleet, server *Node) err
 	}
 	for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
 		// The two kinds agree in the fields that are read here.
-		configs, err := listAll[admissionv1.ValidatingWebhookConfiguration](ctx, api, "/apis/admissionregistration.k8s.io/v1/"+kind+"s", "fieldSelector", "")
+		configs, err := fleet.ListAll[admissionv1.ValidatingWebhookConfiguration](ctx, api, "/apis/admissionregistration.k8s.io/v1/"+kind+"s", "fieldSelector", "")
 		if err != nil {
 			return err
 		}
@@ -103,7 +106,10 @@ func (k *Kubernetes) read(ctx context.Context, f *fleet.Fleet, server *Node) err
 			}
 		}
 	}
-	if k.Nodes, err = listAll[corev1.Node](ctx, api, "/api/v1/nodes", "fieldSelector", ""); err != nil {
+	if k.Nodes, err = fleet.ListAll[corev1.Node](ctx, api, "/api/v1/nodes", "fieldSelector", ""); err != nil {
+		return err
+	}
+	if k.Policies, err = fleet.NetworkPolicies(ctx, api); err != nil {
 		return err
 	}
 	if k.API, err = readService(ctx, api, metav1.NamespaceDefault, "kubernetes"); err != nil {
@@ -120,7 +126,7 @@ func readService(ctx context.Context, api typedcorev1.CoreV1Interface, namespace
 	} else if err != nil {
 		return Service{}, err
 	}
-	s := Service{Created: object.CreationTimestamp.Time}
+	s := Service{Created: object.CreationTimestamp.Time, Selector: object.Spec.Selector}
 	s.Address, _ = netip.ParseAddr(object.Spec.ClusterIP) // a headless Service has none
 	s.Endpoints, err = readyEndpoints(ctx, api, namespace, name)
 	s.Endpoints = slices.DeleteFunc(s.Endpoints, func(e Endpoint) bool { return e.Address.BitLen() != s.Address.BitLen() })
@@ -128,7 +134,7 @@ func readService(ctx context.Context, api typedcorev1.CoreV1Interface, namespace
 }
 
 func readyEndpoints(ctx context.Context, api typedcorev1.CoreV1Interface, namespace, service string) ([]Endpoint, error) {
-	all, err := listAll[discoveryv1.EndpointSlice](ctx, api, "/apis/discovery.k8s.io/v1/namespaces/"+url.PathEscape(namespace)+"/endpointslices",
+	all, err := fleet.ListAll[discoveryv1.EndpointSlice](ctx, api, "/apis/discovery.k8s.io/v1/namespaces/"+url.PathEscape(namespace)+"/endpointslices",
 		"labelSelector", discoveryv1.LabelServiceName+"="+service)
 	var ready []Endpoint
 	for _, slice := range all {
@@ -166,27 +172,4 @@ func (k *Kubernetes) checkWebhook(ctx context.Context, api typedcorev1.CoreV1Int
 	}
 	k.DeadWebhooks = append(k.DeadWebhooks, dead)
 	return nil
-}
-
-// listAll reads a collection page by page.
-func listAll[T any](ctx context.Context, api typedcorev1.CoreV1Interface, path, selector, value string) ([]T, error) {
-	var all []T
-	for next := ""; ; {
-		call, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
-		body, err := api.RESTClient().Get().AbsPath(path).Param(selector, value).Param("limit", "500").Param("continue", next).MaxRetries(0).DoRaw(call)
-		cancel()
-		if err != nil {
-			return nil, err
-		}
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []T
-		}
-		if err := json.Unmarshal(body, &page); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
-		}
-		if all, next = append(all, page.Items...), page.Metadata.Continue; next == "" {
-			return all, nil
-		}
-	}
 }

@@ -61,6 +61,7 @@ const (
 	KindRollout      Kind = "rollout"
 	KindMachineID    Kind = "machine-id"
 	KindTraffic      Kind = "traffic"
+	KindPolicy       Kind = "network-policy"
 	KindVersion      Kind = "version"
 	KindEndpoint     Kind = "endpoint"
 	KindNode         Kind = "node"

@@ -17,6 +17,9 @@ const dnsStart = 2 * time.Minute
 
 func (k Kubernetes) traffic() nodeapi.Traffic {
 	t := nodeapi.Traffic{Service: k.API.Address}
+	if k.limitsDNS() != "" {
+		return t
+	}
 	for _, pod := range k.DNS.Endpoints {
 		if t.DNS = k.DNS.Address; pod.PlainDNS && len(t.Pods) < nodeapi.MaxTrafficPods {
 			t.Pods = append(t.Pods, pod.Address)
@@ -88,6 +91,9 @@ func uncheckedTraffic(e Evidence) []string {
 	}
 	if e.Kubernetes.API.Address.IsValid() && !e.Kubernetes.DNS.Address.IsValid() {
 		what = append(what, "DNS and the paths to pods, since kube-system has no Service kube-dns")
+	}
+	if policy := e.Kubernetes.limitsDNS(); policy != "" {
+		what = append(what, "DNS and the paths to pods, since the NetworkPolicy "+policy+" may let only real pods ask the DNS pods")
 	}
 	return what
 }

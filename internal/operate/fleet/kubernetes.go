@@ -1,10 +1,15 @@
 package fleet
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"time"
 
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -40,4 +45,32 @@ func (f *Fleet) Kubernetes(node Node) (corev1.CoreV1Interface, error) {
 	config.Host, config.Dial = node.Peer().URL(plan.APIServerPort), f.dial
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	return corev1.NewForConfig(config)
+}
+
+// ListAll reads a collection page by page.
+func ListAll[T any](ctx context.Context, api corev1.CoreV1Interface, path, selector, value string) ([]T, error) {
+	var all []T
+	for next := ""; ; {
+		call, cancel := context.WithTimeout(ctx, CallTimeout)
+		body, err := api.RESTClient().Get().AbsPath(path).Param(selector, value).Param("limit", "500").Param("continue", next).MaxRetries(0).DoRaw(call)
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []T
+		}
+		if err := json.Unmarshal(body, &page); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		if all, next = append(all, page.Items...), page.Metadata.Continue; next == "" {
+			return all, nil
+		}
+	}
+}
+
+// NetworkPolicies lists those of all namespaces.
+func NetworkPolicies(ctx context.Context, api corev1.CoreV1Interface) ([]networkingv1.NetworkPolicy, error) {
+	return ListAll[networkingv1.NetworkPolicy](ctx, api, "/apis/networking.k8s.io/v1/networkpolicies", "fieldSelector", "")
 }

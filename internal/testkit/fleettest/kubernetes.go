@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ type Kubernetes struct {
 	Pods       []corev1.Pod
 	Namespaces []corev1.Namespace
 	Volumes    []corev1.PersistentVolume
+	Policies   []networkingv1.NetworkPolicy
 	// Budgets maps a pod's name to the disruption budget that forbids its eviction.
 	Budgets map[string]string
 	// Stuck leaves evicted pods stopped but not deleted.
@@ -69,6 +71,9 @@ func (k *Kubernetes) routes() http.Handler {
 		reply(w, corev1.PersistentVolumeList{Items: k.Volumes})
 	})
 	mux.HandleFunc("GET /api/v1/namespaces", func(w http.ResponseWriter, _ *http.Request) { reply(w, corev1.NamespaceList{Items: k.Namespaces}) })
+	mux.HandleFunc("GET /apis/networking.k8s.io/v1/networkpolicies", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, networkingv1.NetworkPolicyList{Items: k.Policies})
+	})
 	mux.HandleFunc("/api/v1/nodes/{name}", k.node)
 	mux.HandleFunc("POST /api/v1/namespaces/shop/pods/{name}/eviction", k.evict)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

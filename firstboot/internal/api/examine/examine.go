@@ -19,7 +19,8 @@ type Examiner struct {
 	// Trouble returns a unit's own error, if it is failing.
 	Trouble func(ctx context.Context, unit string) (string, bool)
 	// AsPod lends the connections of a pod. It is nil if the pod network is the user's.
-	AsPod func(context.Context, func(nodeapi.DialFunc)) error
+	AsPod  func(context.Context, func(nodeapi.DialFunc)) error
+	Policy func() nodeapi.Policy
 	// Etcd is set on an etcd node.
 	Etcd func(context.Context) (nodeapi.EtcdSpace, error)
 
@@ -74,7 +75,8 @@ func (e *Examiner) Examine(ctx context.Context, query nodeapi.ExamineQuery) (nod
 			work.Go(func() { found.Etcd, _ = e.Etcd(ctx) }) // the node's status says why a member is silent
 			work.Go(func() { found.Sync = syncTime(ctx, plan.EtcdDir) })
 		}
-		found.MachineID, found.Disks, found.Certificates = machineID("/etc/machine-id"), disks(folders), certificates(e.Plan)
+		found.MachineID, found.Disks, found.Certificates = machineID("/etc/machine-id"), disks(folders), Certificates(e.Plan)
+		found.Policy = e.Policy()
 	}
 	work.Wait()
 	return found, nil

@@ -104,7 +104,8 @@ func timeWrites(ctx context.Context, folder string, times chan<- time.Duration) 
 	}
 }
 
-func certificates(p *plan.Plan) []nodeapi.Certificate {
+// Certificates says when those on the node end.
+func Certificates(p *plan.Plan) []nodeapi.Certificate {
 	paths := []string{
 		plan.RootCAPath, plan.KubernetesCA.CertPath(), plan.FrontProxyCA.CertPath(), plan.EtcdCA.CertPath(),
 		plan.KubeletCertPath, plan.KubeletServingCertPath,

@@ -1,4 +1,5 @@
-// Package manifests applies a plan's Kubernetes objects on the server's side. It never prunes.
+// Package manifests applies a plan's Kubernetes objects on the server's side. It deletes only those of a built-in
+// add-on that was turned off.
 package manifests
 
 import (

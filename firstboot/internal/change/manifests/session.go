@@ -46,6 +46,15 @@ func (s *session) apply(ctx context.Context, o object, of plan.Manifest) error {
 		return err
 	}
 	stored, err := place.Get().DoRaw(ctx)
+	if of.Removes {
+		if err == nil && objects.IsOurs(stored) {
+			err = place.Delete().Do(ctx).Error()
+		}
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	}
 	if err == nil && (of.Essential && covers(stored, o.Body) || !of.Essential && o.appliedTo(stored)) {
 		return nil
 	} else if err != nil && !apierrors.IsNotFound(err) {

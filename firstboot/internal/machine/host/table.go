@@ -1,31 +1,15 @@
 package host
 
 import (
-	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
-	"golang.org/x/sys/unix"
 )
-
-// A Rule fits the packets that meet all its conditions. Its ranges are of one IP family.
-type Rule struct {
-	// From and To may be zero, but not both.
-	From, To netip.Prefix
-	NotTo    []netip.Prefix
-	// NotFromAny and ToAny may be long, and are left out if empty.
-	NotFromAny, ToAny []netip.Addr
-	// TCPPort or UDPPort, unless it is zero, is the destination's.
-	TCPPort, UDPPort uint16
-}
 
 // An Action is what becomes of the packets that fit a table's rules.
 type Action int
@@ -38,6 +22,11 @@ const (
 	DropIncoming
 	// Masquerade comes after other programs' source NAT.
 	Masquerade
+	// DropNewLeaving is for packets of new connections only. It comes just before source NAT, and after the
+	// enforcer of NetworkPolicies.
+	DropNewLeaving
+	// DropNewIncoming is the same for packets to this machine.
+	DropNewIncoming
 )
 
 // Table is a table of nftables rules that is kept in place, since a firewall's reload flushes all. It
@@ -79,7 +68,14 @@ func (t *Table) Load(rules []Rule) error {
 		if err != nil {
 			return fmt.Errorf("making the nftables table %s: %w", t.Name, err)
 		}
-		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(conditions, action)})
+		verdict := action
+		if rule.Queue != 0 {
+			verdict = append(lacksLabels(rule.Unless), &expr.Queue{Num: rule.Queue})
+		}
+		if t.Action == DropNewLeaving || t.Action == DropNewIncoming {
+			conditions = append(isNew(), conditions...)
+		}
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(conditions, verdict...)})
 	}
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("making the nftables table %s: %w", t.Name, err)
@@ -88,112 +84,39 @@ func (t *Table) Load(rules []Rule) error {
 	return nil
 }
 
-func (t *Table) chain() (*nftables.Chain, expr.Any) {
-	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}
-	if t.Action == Masquerade {
-		return &nftables.Chain{
-			Table: table, Name: "postrouting", Type: nftables.ChainTypeNAT,
-			Hooknum: nftables.ChainHookPostrouting, Priority: new(*nftables.ChainPriorityNATSource + 10),
-		}, &expr.Masq{}
+func (t *Table) chain() (*nftables.Chain, []expr.Any) {
+	chain := &nftables.Chain{
+		Table: &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}, Name: "postrouting", Type: nftables.ChainTypeFilter,
+		Hooknum: nftables.ChainHookPostrouting, Priority: new(*nftables.ChainPriorityFilter - 10),
 	}
-	name, hook := "forward", nftables.ChainHookForward
-	if t.Action == DropIncoming {
-		name, hook = "input", nftables.ChainHookInput
+	switch t.Action {
+	case Masquerade:
+		chain.Type, chain.Priority = nftables.ChainTypeNAT, new(*nftables.ChainPriorityNATSource+10)
+		return chain, []expr.Any{&expr.Masq{}}
+	case DropForwarded:
+		chain.Name, chain.Hooknum = "forward", nftables.ChainHookForward
+	case DropIncoming:
+		chain.Name, chain.Hooknum = "input", nftables.ChainHookInput
+	case DropNewLeaving:
+		chain.Priority = new(*nftables.ChainPriorityNATSource - 4)
+	case DropNewIncoming:
+		chain.Name, chain.Hooknum, chain.Priority = "input", nftables.ChainHookInput, new(*nftables.ChainPriorityNATSource+2)
 	}
-	return &nftables.Chain{
-		Table: table, Name: name, Type: nftables.ChainTypeFilter,
-		Hooknum: hook, Priority: new(*nftables.ChainPriorityFilter - 10),
-	}, &expr.Verdict{Kind: expr.VerdictDrop}
+	return chain, []expr.Any{&expr.Verdict{Kind: expr.VerdictDrop}}
 }
 
-// register is where each condition loads what it compares.
-const register = 1
-
-func (r Rule) conditions(s sets) ([]expr.Any, error) {
-	// The offsets of the two addresses in an IP header.
-	family, source, destination := byte(unix.NFPROTO_IPV4), uint32(12), uint32(16)
-	if r.From.Addr().Is6() || r.To.Addr().Is6() {
-		family, source, destination = unix.NFPROTO_IPV6, 8, 24
+// DeleteTables deletes some tables in one transaction, if the first of them is there.
+func DeleteTables(names ...string) error {
+	conn, err := nftables.New()
+	if err != nil {
+		return err
 	}
-	all := slices.Concat(metaIs(expr.MetaKeyNFPROTO, family), address(source, expr.CmpOpEq, r.From), address(destination, expr.CmpOpEq, r.To))
-	for _, spared := range r.NotTo {
-		all = append(all, address(destination, expr.CmpOpNeq, spared)...)
+	tables, err := conn.ListTablesOfFamily(nftables.TableFamilyINet)
+	if err != nil || !slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == names[0] }) {
+		return err
 	}
-	if protocol, port := byte(unix.IPPROTO_TCP), max(r.TCPPort, r.UDPPort); port != 0 {
-		if r.UDPPort != 0 {
-			protocol = unix.IPPROTO_UDP
-		}
-		all = append(slices.Concat(all, metaIs(expr.MetaKeyL4PROTO, protocol)),
-			&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-			&expr.Cmp{Register: register, Data: binaryutil.BigEndian.PutUint16(port)})
+	for _, name := range names {
+		conn.DelTable(conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: name}))
 	}
-	from, fromErr := s.lookup(source, r.NotFromAny, true)
-	to, toErr := s.lookup(destination, r.ToAny, false)
-	return slices.Concat(all, from, to), errors.Join(fromErr, toErr)
-}
-
-// sets adds those of one rule to a transaction.
-type sets struct {
-	conn  *nftables.Conn
-	table *nftables.Table
-	rule  int
-}
-
-func (s sets) lookup(offset uint32, addresses []netip.Addr, invert bool) ([]expr.Any, error) {
-	if len(addresses) == 0 {
-		return nil, nil
-	}
-	set := &nftables.Set{Table: s.table, Name: fmt.Sprintf("addresses-%d-%d", s.rule, offset), KeyType: nftables.TypeIPAddr}
-	if addresses[0].Is6() {
-		set.KeyType = nftables.TypeIP6Addr
-	}
-	err := s.conn.AddSet(set, nil)
-	// A netlink attribute holds 64 KiB.
-	for some := range slices.Chunk(addresses, 1000) {
-		elements := make([]nftables.SetElement, len(some))
-		for i, address := range some {
-			elements[i].Key = address.AsSlice()
-		}
-		err = errors.Join(err, s.conn.SetAddElements(set, elements))
-	}
-	return []expr.Any{
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: set.KeyType.Bytes},
-		&expr.Lookup{SourceRegister: register, SetName: set.Name, SetID: set.ID, Invert: invert},
-	}, err
-}
-
-func metaIs(key expr.MetaKey, value byte) []expr.Any {
-	return []expr.Any{&expr.Meta{Key: key, Register: register}, &expr.Cmp{Register: register, Data: []byte{value}}}
-}
-
-func address(offset uint32, op expr.CmpOp, within netip.Prefix) []expr.Any {
-	if !within.IsValid() {
-		return nil
-	}
-	first := within.Masked().Addr()
-	size := uint32(first.BitLen() / 8)
-	return []expr.Any{
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
-		&expr.Bitwise{
-			SourceRegister: register, DestRegister: register, Len: size,
-			Mask: net.CIDRMask(within.Bits(), first.BitLen()), Xor: make([]byte, size),
-		},
-		&expr.Cmp{Op: op, Register: register, Data: first.AsSlice()},
-	}
-}
-
-// MetadataRules keep pods from the platform's metadata service, which hands out the node's config.
-// Only forwarded traffic is stopped, and only HTTP, since some platforms serve DNS at that address.
-// GCE also serves it on the two other ports, and Azure's WireServer hands out secrets of its own.
-func MetadataRules() (rules []Rule) {
-	add := func(service string, ports ...uint16) {
-		for _, port := range ports {
-			rules = append(rules, Rule{To: netip.MustParsePrefix(service), TCPPort: port})
-		}
-	}
-	for _, service := range []string{"169.254.169.254/32", "fd00:ec2::254/128", "fd20:ce::254/128", "fe80::a9fe:a9fe/128"} {
-		add(service, 80, 443, 8080)
-	}
-	add("168.63.129.16/32", 80, 32526)
-	return rules
+	return conn.Flush()
 }

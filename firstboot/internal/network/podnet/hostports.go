@@ -18,11 +18,21 @@ type attachment struct {
 	ContainerID string `json:"containerId"`
 	NetNS       string `json:"netns"`
 	// Config is the network's, as it was then.
-	Config         []byte `json:"config"`
+	Config []byte `json:"config"`
+	// Args are pairs of a name and a value, which say whose the sandbox is.
+	Args           [][2]string `json:"cniArgs"`
 	CapabilityArgs struct {
 		PortMappings []json.RawMessage `json:"portMappings"`
 	} `json:"capabilityArgs"`
 	Result json.RawMessage `json:"result"`
+}
+
+func attachmentOf(sandbox string) (a attachment, err error) {
+	text, err := os.ReadFile(filepath.Join(resultsDir, networkName+"-"+sandbox+"-"+podLink))
+	if err == nil && len(text) > 0 {
+		err = json.Unmarshal(text, &a)
+	}
+	return a, err
 }
 
 // RestoreHostPorts runs the plugin portmap again for each pod that has an address and a port of its node.
@@ -31,12 +41,7 @@ func RestoreHostPorts(ctx context.Context) error {
 	var errs []error
 	// With no range, every sandbox that holds an address is a stray.
 	for _, sandbox := range strays(filepath.Join(leasesDir, networkName), nil) {
-		var a attachment
-		text, err := os.ReadFile(filepath.Join(resultsDir, networkName+"-"+sandbox+"-"+podLink))
-		if err == nil && len(text) > 0 {
-			err = json.Unmarshal(text, &a)
-		}
-		switch {
+		switch a, err := attachmentOf(sandbox); {
 		case errors.Is(err, fs.ErrNotExist): // it is starting or ending
 		case err != nil:
 			errs = append(errs, fmt.Errorf("reading which ports the sandbox %.12s has: %w", sandbox, err))

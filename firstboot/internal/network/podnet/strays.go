@@ -13,8 +13,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 )
 
-// strays returns the sandboxes that hold an address outside the ranges. host-local keeps a file for
-// each address, which begins with the sandbox's ID.
+// strays returns the sandboxes that hold an address outside the ranges.
 func strays(leases string, ranges []netip.Prefix) []string {
 	entries, _ := os.ReadDir(leases) // absent until the first pod
 	var sandboxes []string
@@ -23,12 +22,21 @@ func strays(leases string, ranges []netip.Prefix) []string {
 		if err != nil || slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) }) {
 			continue
 		}
-		lease, _ := os.ReadFile(filepath.Join(leases, entry.Name())) // it may just have been released
-		if fields := strings.Fields(string(lease)); len(fields) > 0 && !slices.Contains(sandboxes, fields[0]) {
-			sandboxes = append(sandboxes, fields[0])
+		if sandbox := lessee(leases, address); sandbox != "" && !slices.Contains(sandboxes, sandbox) {
+			sandboxes = append(sandboxes, sandbox)
 		}
 	}
 	return sandboxes
+}
+
+// lessee returns the sandbox that holds an address, if one does. host-local keeps a file for each
+// address, which begins with the sandbox's ID.
+func lessee(leases string, address netip.Addr) string {
+	lease, _ := os.ReadFile(filepath.Join(leases, address.String())) // it may just have been released
+	if fields := strings.Fields(string(lease)); len(fields) > 0 {
+		return fields[0]
+	}
+	return ""
 }
 
 // restartStrays has the kubelet start anew the pods that have an address of an earlier range, which

@@ -5,7 +5,7 @@ metadata:
   namespace: kube-system
   labels: {k8s-app: kube-dns, kubernetes.io/cluster-service: "true", kubernetes.io/name: CoreDNS}
 spec:
-  clusterIP: {{.DNSAddress}}
+  clusterIP: {{.DNS.Address}}
   selector: {k8s-app: kube-dns}
   ports:
   - {name: dns, port: 53, protocol: UDP}
@@ -49,18 +49,21 @@ data:
             lameduck 5s
         }
         ready
-        kubernetes {{.DNSDomain}} in-addr.arpa ip6.arpa {
+        kubernetes {{.DNS.Domain}} in-addr.arpa ip6.arpa {
             pods insecure
             fallthrough in-addr.arpa ip6.arpa
             ttl 30
         }
         prometheus :9153
-        forward . /etc/resolv.conf {
+        {{- range .DNS.StubDomains}}
+        forward {{.Name}}{{range .Servers}} {{.}}{{end}}
+        {{- end}}
+        forward .{{range .DNS.Forwarders}} {{.}}{{else}} /etc/resolv.conf{{end}} {
             max_concurrent 1000
         }
         cache 30 {
-            disable success {{.DNSDomain}}
-            disable denial {{.DNSDomain}}
+            disable success {{.DNS.Domain}}
+            disable denial {{.DNS.Domain}}
         }
         loop
         reload
@@ -74,14 +77,17 @@ metadata:
   namespace: kube-system
   labels: {k8s-app: kube-dns}
 spec:
-  replicas: 2
+  replicas: {{.DNS.Replicas}}
   strategy:
-    rollingUpdate: {maxUnavailable: 1}
+    rollingUpdate: {maxUnavailable: {{if gt .DNS.Replicas 1}}1{{else}}0{{end}}}
   selector:
     matchLabels: {k8s-app: kube-dns}
   template:
     metadata:
       labels: {k8s-app: kube-dns}
+      {{- if .DNS.Digest}}
+      annotations: {rekindle-k8s.github.io/servers: {{.DNS.Digest}}}
+      {{- end}}
     spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical
@@ -92,8 +98,8 @@ spec:
       - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
       affinity:
         podAntiAffinity:
-          {{- /* A mere preference would put both on the first node that is Ready. */}}
-          {{- if .SeveralNodes}}
+          {{- /* A mere preference would put all on the first node that is Ready. */}}
+          {{- if .DNS.Apart}}
           requiredDuringSchedulingIgnoredDuringExecution:
           - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {k8s-app: kube-dns}}}
           {{- else}}
@@ -103,7 +109,7 @@ spec:
           {{- end}}
       containers:
       - name: coredns
-        image: {{.DNSImage}}
+        image: {{.DNS.Image}}
         args: [-conf, /etc/coredns/Corefile]
         env:
         - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -1,6 +1,17 @@
 {{- /* The built-in nodeclient and selfnodeclient roles stay unbound: they approve any node name. */ -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
+metadata: {name: "rekindle:node-policies"}
+rules: [{apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "rekindle:node-policies"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "rekindle:node-policies"}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 metadata: {name: "rekindle:enrol"}
 rules:
 - apiGroups: [certificates.k8s.io]

@@ -72,7 +72,7 @@ func Between(before *plan.Plan, beforeFirstboot string, after *plan.Plan, afterF
 		compare(Unit, units(before), units(after)),
 		compare(File, files(before, beforeFirstboot), files(after, afterFirstboot)),
 		compare(Certificate, certificatesBefore, certificatesAfter),
-		compare(Object, objects(before.Manifests), objects(after.Manifests)),
+		compareObjects(before.Manifests, after.Manifests),
 	), nil
 }
 
@@ -97,8 +97,6 @@ func compare(kind Kind, before, after parts) []Change {
 			notes = []string{old.label + " -> " + next.label}
 		}
 		switch {
-		case !is && kind == Object:
-			notes = append(notes, "it stays in the cluster, since manifests are never pruned")
 		case !is, !was && next.brief, old.text == next.text:
 		case kind == Program && old.label != next.label: // another version has other downloads
 		case old.secret || next.secret:

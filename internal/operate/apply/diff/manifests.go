@@ -9,10 +9,25 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// objects returns the objects of all manifests, so that moving one to another file is no change.
-func objects(manifests []plan.Manifest) parts {
+func compareObjects(before, after []plan.Manifest) []Change {
+	changes, deleted := compare(Object, objects(before, false), objects(after, false)), objects(after, true)
+	for i, change := range changes {
+		if _, is := deleted[change.Name]; is && change.Action == Remove {
+			changes[i].Note = "it is deleted"
+		} else if change.Action == Remove {
+			changes[i].Note = "it stays in the cluster, since manifests are never pruned"
+		}
+	}
+	return changes
+}
+
+// objects returns those that all manifests declare, or remove, so that moving one to another file is no change.
+func objects(manifests []plan.Manifest, removes bool) parts {
 	all := parts{}
 	for _, manifest := range manifests {
+		if manifest.Removes != removes {
+			continue
+		}
 		read, err := plan.ReadObjects(manifest.Content)
 		if err != nil {
 			// There is no telling what in it is secret.

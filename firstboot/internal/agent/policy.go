@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// policy is the node's part in enforcing NetworkPolicies.
+type policy struct {
+	cluster plan.Cluster
+	known   live.Value[podnet.Policies]
+	screen  podnet.Screen
+	// settled is true once the screen has been as the plan asks, in this run.
+	settled live.Value[bool]
+}
+
+// learn takes in what the mirrors hold, unless they are not up to date.
+func (p *policy) learn(policies *kube.Mirror[*kube.Policy], pods *kube.Mirror[*corev1.Pod]) error {
+	if !p.cluster.NetworkPolicy {
+		return nil
+	}
+	if err := policies.Err(); apierrors.IsForbidden(err) {
+		// In an upgrade, a node may have its turn before the control plane that brings it the right.
+		last := p.known.Get()
+		last.Unread = err.Error()
+		p.known.Set(last)
+		return nil
+	} else if err = cmp.Or(err, pods.Err()); err != nil {
+		return err
+	}
+	p.known.Set(podnet.PoliciesOf(policies.All(), pods.All()))
+	return nil
+}
+
+func (p *policy) keep(self podnet.Site) (err error) {
+	if p.cluster.NetworkPolicy {
+		err = p.screen.Load(self, p.known.Get())
+	} else if !p.settled.Get() {
+		err = podnet.RemoveScreen()
+	}
+	if err == nil {
+		p.settled.Set(true)
+	}
+	return err
+}
+
+// mayRunPods holds the kubelet back after a reboot, when it would start the pods of its Node at once. At a first
+// boot they wait for the pod network's config, which comes after the screen.
+func (p *policy) mayRunPods(own ownNode) error {
+	if _, err := os.Stat(plan.CNIConfPath); err != nil || !p.cluster.NetworkPolicy || p.settled.Get() || own == (ownNode{}) {
+		return nil
+	}
+	var cause error
+	if own.err != "" {
+		cause = errors.New(own.err)
+	}
+	return steps.Wait("the rules for NetworkPolicies", cause, "if this lasts, see what its step network waits for")
+}
+
+func (p *policy) state() nodeapi.Policy {
+	switch {
+	case !p.cluster.BuiltinNetwork:
+		return nodeapi.Policy{State: nodeapi.PolicyForeign}
+	case !p.cluster.NetworkPolicy:
+		return nodeapi.Policy{State: nodeapi.PolicyOff}
+	}
+	return p.screen.State()
+}

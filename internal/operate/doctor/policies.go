@@ -1,0 +1,69 @@
+package doctor
+
+import (
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
+)
+
+// policies names the nodes that do not enforce the NetworkPolicies, if there are any.
+func policies(e Evidence) (found []finding) {
+	var names []string
+	for _, policy := range e.Kubernetes.Policies {
+		names = append(names, policy.Namespace+"/"+policy.Name)
+	}
+	if names == nil {
+		return nil
+	}
+	const describe = "see `kubectl -n kube-system describe pods -l k8s-app=" + plan.EnforcerName + "`"
+	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Done(nodeapi.StepReady) }) {
+		unenforced := func(why, remedy string) {
+			found = append(found, fault(KindPolicy, levelReady, n, "the NetworkPolicies "+list(names)+" are not enforced: "+why, remedy))
+		}
+		const closed = ", so the pods that they select get no new connection"
+		switch policy := n.Exam.Policy; policy.State {
+		case nodeapi.PolicyOff:
+			unenforced("network.policy is false, so they stop nothing", "remove that key and run `rekindle apply`, or delete them")
+		case nodeapi.PolicyUnread:
+			unenforced("the node may not list them ("+policy.Error+")", "run `rekindle apply`, or reboot a control-plane node, which puts the role rekindle:node-policies back")
+		case nodeapi.PolicyNoQueue:
+			unenforced("its kernel refuses nftables' queue ("+policy.Error+")"+closed, "boot a kernel that has the modules nft_queue and nfnetlink_queue")
+		case nodeapi.PolicyNoEnforcer:
+			unenforced("its enforcer does not run"+closed, "if this lasts, "+describe)
+		case nodeapi.PolicyEnforced, nodeapi.PolicyForeign:
+		}
+	}
+	return found
+}
+
+func uncheckedPolicies(e Evidence) (what []string) {
+	if len(e.Kubernetes.Policies) == 0 {
+		return nil
+	}
+	const subject = "whether NetworkPolicies are enforced"
+	if slices.ContainsFunc(e.Nodes, func(n *Node) bool { return n.Exam.Policy.State == nodeapi.PolicyForeign }) {
+		what = append(what, subject+", since the pod network is yours")
+	}
+	if old := where(e.Nodes, func(n *Node) bool { return n.Answered() && n.ExamError == nil && n.Exam.Policy.State == "" }); len(old) > 0 {
+		what = append(what, subject+" on "+list(namesOf(old))+", whose firstboot is too old to enforce any")
+	}
+	return what
+}
+
+// limitsDNS returns a policy that limits who may call the DNS pods, if there is one. A node's probe is no pod, so it
+// would be turned away where pods are not.
+func (k Kubernetes) limitsDNS() string {
+	for _, policy := range k.Policies {
+		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
+		if err == nil && k.DNS.Address.IsValid() && policy.Namespace == metav1.NamespaceSystem &&
+			slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) && selector.Matches(labels.Set(k.DNS.Selector)) {
+			return policy.Namespace + "/" + policy.Name
+		}
+	}
+	return ""
+}
