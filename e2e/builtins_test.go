@@ -4,19 +4,28 @@ package e2e
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
 // TestBuiltIns changes the add-ons that Rekindle runs as pods, and turns them off and on.
 func TestBuiltIns(t *testing.T) {
-	c := scenario.StartBaked(t, `nodes: [{name: solo, roles: [control-plane, worker], address: 192.0.2.11/24}]`)
+	c := scenario.StartBaked(t, `
+defaults:
+  files: [{path: /etc/containerd/certs.d/_default/hosts.toml, content: 'server = "http://127.0.0.1:1"'}]
+nodes: [{name: solo, roles: [control-plane, worker], address: 192.0.2.11/24}]`)
 	c.Deploy("web", 1, "")
+	own := "http://" + c.Kubectl("get", "service", "web", "--output=jsonpath={.spec.clusterIP}")
 	resolves := func(c *scenario.Cluster, name, address string) {
 		c.T.Helper()
 		c.Eventually(name+" is "+address, func(ctx context.Context) error {
@@ -56,14 +65,40 @@ kubernetes:
 		resolves(c, "kubernetes.default.svc.cluster.local", "10.96.0.1")
 	})
 
-	c.Step("both are turned off, and leave nothing behind", func(c *scenario.Cluster) {
+	c.Step("a policy stops the pods that it selects, by any address, and no others", func(c *scenario.Cluster) {
 		runs(c, "rekindle-network-policy", 1)
+		c.Exec("solo", `printf '%s\n' --- '{apiVersion: v1, kind: Pod, metadata: {name: static, namespace: kube-public}, spec: {containers: [{name: a, image: "`+
+			parts.WorkloadImage+`", args: [serve]}]}}' >/etc/kubernetes/manifests/static.yaml`)
+		call := func(ctx context.Context, url string) error {
+			_, err := c.TryKubectl(ctx, "exec", "--namespace=kube-public", "static-solo", "--", "/workload", "get", url)
+			return err
+		}
+		local := regexp.MustCompile(`fe80\w{28}`).FindString(c.Kubectl("exec", "deployment/web", "--", "/workload", "cat", "/proc/net/if_inet6"))
+		address, err := hex.DecodeString(local)
+		c.Must(err)
+		urls := []string{"http://" + c.Running("web", 1)[0].Status.PodIP + ":8080", "http://[" + net.IP(address).String() + "%25eth0]:8080"}
+		for _, url := range urls {
+			c.Eventually("a static pod reaches "+url, func(ctx context.Context) error { return call(ctx, url) })
+		}
 		c.WriteFile("policy.yaml", "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny}, spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}")
 		c.Kubectl("apply", "--filename=policy.yaml")
-		c.Eventually("the policy stops the pod", func(ctx context.Context) error {
-			_, err := c.TryKubectl(ctx, "exec", "deployment/web", "--", "/workload", "get", "http://10.96.0.1:443")
-			return scenario.Contains(fmt.Sprint(err), "Client.Timeout")
-		})
+		for _, url := range urls {
+			c.Eventually("it no longer does", func(ctx context.Context) error {
+				return scenario.Contains(fmt.Sprint(call(ctx, url)), "Client.Timeout")
+			})
+		}
+		c.Eventually("it still reaches others", func(ctx context.Context) error { return call(ctx, "http://kube-dns.kube-system:9153/metrics") })
+	})
+
+	c.Step("a rollback deletes nothing", func(c *scenario.Cluster) {
+		c.Edit(`{kubernetes: {coreDNS: {enabled: false}}, defaults: {units: [{name: mine.service, content: "[Service]\nType=oneshot\nExecStart=/bin/sleep 5\nExecStart=/bin/false\n[Install]\nWantedBy=multi-user.target\n"}], kubelet: {config: {maxPods: 42}}}}`)
+		c.Apply(1, "solo rolled back")
+		c.Edit("defaults: {units: null, kubelet: {config: {maxPods: null}}}")
+		c.Joined()
+		c.Kubectl("get", "--namespace=kube-system", "deployment/coredns", "service/kube-dns")
+	})
+
+	c.Step("both are turned off, and leave nothing behind", func(c *scenario.Cluster) {
 		c.Edit("{kubernetes: {coreDNS: null}, network: {policy: false}}")
 		c.Edit("kubernetes: {coreDNS: {enabled: false}}")
 		if said := c.Apply(0, "these NetworkPolicies cease to count: default/deny", "Deployment kube-system/coredns (it is deleted)").String(); strings.Contains(said, "stays in the cluster") {
@@ -75,16 +110,22 @@ kubernetes:
 		if found := regexp.MustCompile(`.*(/(system:)?coredns|service/kube-dns|enforcer|network-polic|rekindle-policy).*`).FindAllString(left, -1); found != nil {
 			c.T.Errorf("these are left: %q", found)
 		}
-		c.Kubectl("exec", "deployment/web", "--", "/workload", "get", "http://"+c.Kubectl("get", "service", "web", "--output=jsonpath={.spec.clusterIP}"))
+		c.Kubectl("exec", "deployment/web", "--", "/workload", "get", own)
 		c.Says("doctor", "the NetworkPolicies default/deny are not enforced: network.policy is false")
 	})
 
-	c.Step("both come back, and apply names the policy", func(c *scenario.Cluster) {
+	c.Step("both come back, but a trial does not pass without an enforcer while there is a policy", func(c *scenario.Cluster) {
+		c.Exec("solo", "mv /"+parts.ImagesDir+"/netpol.tar /root; ctr -n k8s.io images rm $(ctr -n k8s.io images ls -q | grep kube-network-policies)")
 		c.Edit("{kubernetes: {coreDNS: null}, network: null}")
-		c.Apply(0, "these NetworkPolicies begin to count: default/deny")
-		runs(c, "kube-dns", 2)
-		runs(c, "rekindle-network-policy", 1)
+		apply := c.StartApply()
+		c.Waits("solo", nodeapi.StepNetwork, "NetworkPolicies to be enforced")
+		c.Throughout(5*time.Second, "the pod is not cut off meanwhile", func(ctx context.Context) error {
+			_, err := c.TryKubectl(ctx, "exec", "deployment/web", "--", "/workload", "get", own)
+			return err
+		})
 		c.Kubectl("delete", "networkpolicy", "deny")
+		c.Ends(apply, 0, "these NetworkPolicies begin to count: default/deny")
+		runs(c, "kube-dns", 2)
 		c.Reaches("web", "web")
 		c.Says("doctor", "no faults")
 	})

@@ -25,7 +25,6 @@ func TestMonitoring(t *testing.T) {
 	c := scenario.New(t, `
 kubernetes: {metrics: true, coreDNS: {replicas: 1}}
 etcd: {snapshots: {every: 10s, keep: 2, dir: /var/snapshots}}
-manifests: [components.yaml]
 nodes:
   - {name: cp-1, roles: [control-plane, etcd], address: 192.0.2.11/24}
   - {name: w-1, address: 192.0.2.21/24}
@@ -49,6 +48,7 @@ nodes:
 	var rules struct{ Spec json.RawMessage }
 	c.Must(yaml.Unmarshal(text, &rules))
 	c.WriteFile("rules.yml", string(rules.Spec))
+	c.Edit("manifests: [components.yaml]")
 	c.Generate()
 	c.Bake()
 	c.Boot("cp-1", "w-1")
@@ -60,7 +60,7 @@ nodes:
 		promAnswers(c, `up == 1`, "job", "chart-etcd", "chart-manager", "chart-proxy", "chart-proxy", "chart-scheduler", "kube-controller-manager", "kube-dns",
 			"kube-etcd", "kube-proxy", "kube-proxy", "kube-scheduler", "kubelet", "kubelet", "kubernetes", "rekindle", "rekindle")
 		promAnswers(c, `up == 0`, "job")
-		promAnswers(c, `rekindle_joined == 1 and rekindle_plan_serial == 1`, "node", "cp-1", "w-1")
+		promAnswers(c, `rekindle_joined == 1 and rekindle_plan_serial > 0`, "node", "cp-1", "w-1")
 		promAnswers(c, `rekindle_etcd_role`, "role", "leader")
 		promAnswers(c, `rekindle_certificate_expiry_timestamp_seconds{path=~".*kubelet-server.*"} - time() > 300 * 86400`, "node", "cp-1", "w-1")
 		promAnswers(c, `rekindle_backup_age_seconds < 20`, "place", "node")

@@ -114,3 +114,6 @@ func Schema() ([]byte, error) { return schema.JSON() }
 
 // AdminGroup returns the group that kubeconfigs are issued for.
 func (c *Cluster) AdminGroup() string { return c.file.Cluster.Kubernetes.AdminGroup }
+
+// BuiltinNetwork reports whether the pod network is Rekindle's.
+func (c *Cluster) BuiltinNetwork() bool { return c.file.Cluster.Network.BuiltinCNI }

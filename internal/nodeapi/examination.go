@@ -67,8 +67,6 @@ type PolicyState string
 const (
 	PolicyEnforced PolicyState = "enforced"
 	PolicyOff      PolicyState = "off"
-	// PolicyForeign means that the pod network is the user's.
-	PolicyForeign PolicyState = "foreign"
 	// PolicyUnread means that the node may not list the policies.
 	PolicyUnread PolicyState = "unread"
 	// PolicyNoQueue means that the kernel cannot hand connections to the enforcer.

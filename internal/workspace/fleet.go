@@ -59,6 +59,7 @@ func (w *Workspace) Fleet() (*fleet.Fleet, error) {
 		f, err = fleet.New(w.Secrets, nodes, nil)
 	}
 	if err == nil {
+		f.OwnNetwork = !w.Cluster.BuiltinNetwork()
 		f.Pools, f.Revoked, f.Keys = pools, w.Lock.Revocations(), w.Secrets.Rotation
 		if w.Credential != nil {
 			f.Keys = pki.Rotation{Stage: w.Lock.Stage, Done: w.Lock.Stage.Phase() == pki.DropPhase}

@@ -148,6 +148,8 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 	return a, nil
 }
 
+func (a *agent) inTrial() bool { return a.plans.Status().Trial == a.running.Ref }
+
 func isCore(node plan.Record) bool { return node.Has(pki.Etcd) || node.Has(pki.ControlPlane) }
 
 // addPlans reports whether this run began as a trial, other than one that excuses the API server.
@@ -164,6 +166,11 @@ func (a *agent) addPlans() (trying bool, err error) {
 		a.installer.AskHolders(a.directory.allHolders)
 	}
 	state, err := a.plans.Load()
+	a.policy = &policy{cluster: a.plan.Cluster, onTrial: a.inTrial}
+	if err == nil && state.Trial != nil && a.plan.Cluster.NetworkPolicy {
+		good, unreadable := a.store.Plan(state.Good)
+		a.policy.begins = unreadable == nil && good.Plan != nil && !good.Plan.Cluster.NetworkPolicy
+	}
 	return state.Trial != nil && !slices.Contains(state.Trial.Excused, nodeapi.StepAPIServer), err
 }
 
@@ -202,8 +209,7 @@ func (a *agent) addControlPlane(ctx context.Context) {
 		etcd: a.etcd, keeper: a.keeper, directory: a.directory,
 		records: &store.Records{Etcd: a.etcd.Client, Trust: a.credentials.Trust, Tombstones: a.peers.Tombstones},
 		uploads: &rollout.Uploads{Dir: plan.StateDir + "/uploads", Running: a.running.Envelope.Firstboot, Executable: a.plans.System.Executable()},
-		inTrial: func() bool { return a.plans.Status().Trial == a.running.Ref },
-		removed: a.removed,
+		inTrial: a.inTrial, removed: a.removed,
 	}
 	if a.member != nil && a.plan.Machine.EtcdDisk != nil {
 		c.uploads.Lasting = plan.EtcdDir + "/uploads"
@@ -233,9 +239,9 @@ func (a *agent) addSteps(trying bool, quit func()) {
 	}
 	w := newWorker(workerInputs{
 		plan: a.plan, board: a.board, units: a.units, peers: a.peers, installer: a.installer, follower: a.follower,
-		enroller: a.enroller, plans: a.plans, clone: clone, trying: trying,
+		enroller: a.enroller, plans: a.plans, clone: clone, policy: a.policy, trying: trying,
 	})
-	a.steps, a.policy = m.steps(), &w.policy
+	a.steps = m.steps()
 	a.jobs = slices.Concat(a.jobs, w.jobs(), []job{
 		a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) },
 	})

@@ -49,7 +49,7 @@ func (c *controlPlane) runSession(ctx context.Context) error {
 	}
 	defer api.Close()
 	c.board.Warn("approver", "")
-	applier := &manifests.Applier{Server: c.url(), CA: ca, Records: c.records, Manifests: c.plan.Manifests, Trial: c.inTrial()}
+	applier := &manifests.Applier{Server: c.url(), CA: ca, Records: c.records, Manifests: c.plan.Manifests, Trial: c.inTrial(), MayRollBack: c.inTrial}
 	c.session.Store(&session{api: api, applier: applier})
 	defer c.session.Store(nil)
 	c.sessions.Raise()

@@ -47,6 +47,7 @@ type workerInputs struct {
 	enroller  *enrol.Enroller
 	plans     *trial.Node
 	clone     *cloneRole
+	policy    *policy
 	// trying is true if this run began as a trial, other than one that excuses the API server.
 	trying bool
 }
@@ -64,7 +65,6 @@ type worker struct {
 
 	images  *artifacts.Importer
 	network podnet.Network
-	policy  policy
 	// These two are true from a flush of nftables until their rules are back.
 	lacksServices, lacksHostPorts bool
 	// registerBy is when a missing Node counts as deleted. It is zero until the kubelet is healthy.
@@ -88,7 +88,6 @@ func newWorker(in workerInputs) *worker {
 		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(in.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}
-	w.policy.cluster = in.plan.Cluster
 	w.images = in.installer.Importer(in.plan.Images, in.plan.Host.BinDir)
 	w.own.Set(ownNode{err: "it has not enrolled yet"})
 	return w
@@ -216,7 +215,7 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if len(self.Ranges) == 0 {
 		return steps.Wait("the controller manager to give its Node a pod range", nil, "if this lasts, check that network.pods has room for another node")
 	}
-	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy)
+	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy, w.policy.mayBegin())
 }
 
 // mendFlush brings back the rules of others after a firewall's reload.

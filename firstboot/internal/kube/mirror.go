@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
@@ -83,8 +85,10 @@ func (c *Client) MirrorCSRs(seen func(name string)) *Mirror[*CSR] {
 // MirrorPods returns a mirror of one node's pods, with their labels and addresses.
 func (c *Client) MirrorPods(node string) *Mirror[*corev1.Pod] {
 	m := mirrorAll(c, c.REST, "pods", func(pod *corev1.Pod) {
+		// To the kubelet and the runtime, a static pod has another UID than its mirror.
+		uid := cmp.Or(types.UID(pod.Annotations[corev1.MirrorPodAnnotationKey]), pod.UID)
 		*pod = corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Labels: pod.Labels},
+			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: uid, Labels: pod.Labels},
 			Status:     corev1.PodStatus{Phase: pod.Status.Phase, PodIPs: pod.Status.PodIPs},
 		}
 	})

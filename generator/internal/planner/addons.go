@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
@@ -73,6 +74,11 @@ type target struct {
 	PortName, Image quoted
 	Port            int
 	served          bool
+}
+
+// Object names its Service and its DaemonSet, in a way that those which users have made for it will not.
+func (t target) Object() string {
+	return strings.TrimSuffix("rekindle-metrics-"+strings.TrimPrefix(t.Name, "kube-"), "-rekindle")
 }
 
 func targets(c *spec.Cluster) []target {

@@ -27,6 +27,9 @@ func (n node) host() plan.Host {
 // ownSysctls let the node route for its pods, and let Services work between pods on one bridge.
 func (n node) ownSysctls() map[string]string {
 	sysctls := map[string]string{}
+	if n.cluster.Network.Policy {
+		sysctls["net.bridge.bridge-nf-call-ip6tables"] = "1" // pods have link-local addresses in any cluster
+	}
 	for _, pods := range n.cluster.Network.Pods {
 		if pods.Addr().Is4() {
 			sysctls["net.ipv4.ip_forward"] = "1"

@@ -121,10 +121,10 @@ func TestAnAddOnThatIsOffIsOnlyNamed(t *testing.T) {
 	}
 	usual := state(file{})
 	wantIn(t, usual, "rekindle:metrics-kube-etcd is off", "rekindle-network-policy runs on map[]", "--fail-open=false", "--metrics-bind-address=127.0.0.1:")
-	wantNotIn(t, usual, "coredns is off", "-metrics runs")
+	wantNotIn(t, usual, "coredns is off", "rekindle-metrics")
 	wantIn(t, state(file{top: "network: {cni: none}", kubernetes: "metrics: true, kubeProxy: {enabled: false}, coreDNS: {enabled: false}"}),
 		"rekindle:coredns is off", "rekindle:network-policy is off", "rekindle:metrics-kube-proxy is off", "rekindle-metrics runs on map[]",
-		"kube-etcd-metrics runs on map[node-role.kubernetes.io/etcd:]", "kube-scheduler-metrics runs on map[node-role.kubernetes.io/control-plane:]")
+		"rekindle-metrics-etcd runs on map[node-role.kubernetes.io/etcd:]", "rekindle-metrics-scheduler runs on map[node-role.kubernetes.io/control-plane:]")
 }
 
 func TestWhatTheClusterFileSaysOfCoreDNSOverrulesEdits(t *testing.T) {

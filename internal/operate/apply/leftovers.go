@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -52,7 +53,10 @@ func (o *Operator) noteLeftovers(ctx context.Context, answers fleet.Answers, p *
 		notes = append(notes, "objects that stay behind could not all be listed: "+nodeapi.OneLine(err.Error()))
 	}
 	var left []string
-	declared, tried := identities(append(declarations(p), removals(p)...)), identities(stopped)
+	declared, tried := identities(declarations(p)), identities(stopped)
+	if stopped == nil {
+		maps.Copy(declared, identities(removals(p))) // the rollout deletes those
+	}
 	name := func(id objects.Identity) {
 		why := "no manifest declares it any more"
 		if tried[id] {

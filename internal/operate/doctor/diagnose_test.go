@@ -198,7 +198,14 @@ func TestDiagnose(t *testing.T) {
 		}, []string{"network-policy w-1 > w-1"}, "shop/deny are not enforced: its enforcer does not run"},
 		{"policies are turned off, and there is one", func(w *world) { w.policy("shop", nodeapi.PolicyOff) },
 			[]string{"network-policy cp-1,cp-2,cp-3,w-1,w-2"}, "network.policy is false"},
-		{"policies are for the user's network", func(w *world) { w.policy("shop", nodeapi.PolicyForeign) }, nil, "whether NetworkPolicies are enforced, since"},
+		{"policies are for the user's network", func(w *world) {
+			w.policy("shop", nodeapi.PolicyOff)
+			w.OwnNetwork = true
+		}, nil, "whether NetworkPolicies are enforced, since"},
+		{"a node of the last release enforces none", func(w *world) {
+			w.policy("shop", nodeapi.PolicyEnforced)
+			w.named["w-2"].Exam.Policy.State = ""
+		}, []string{"network-policy w-2"}, "a firstboot that enforces none"},
 		{"a policy guards DNS", func(w *world) {
 			w.policy("kube-system", nodeapi.PolicyEnforced)
 			w.Kubernetes.DNS = Service{Address: dnsService, Endpoints: []Endpoint{{Address: dnsPod}}}

@@ -31,6 +31,8 @@ type Evidence struct {
 	Left []fleet.Node
 	// Revoked are the credentials' tombstones in the lock file.
 	Revoked []plan.Tombstone
+	// OwnNetwork is true if the pod network is the user's.
+	OwnNetwork bool
 	// Uncounted is why the clones are not known.
 	Uncounted  error
 	Kubernetes Kubernetes
@@ -95,7 +97,7 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 	all := f.Survey(ctx, f.Members())
 	answers := all.Where(present)
 	e := Evidence{Status: status.New(f, answers), Gone: all.Where(fleet.Answer.Gone), Uncounted: uncounted}
-	e.Revoked = f.Revoked
+	e.Revoked, e.OwnNetwork = f.Revoked, f.OwnNetwork
 	e.Left = f.Where(func(n fleet.Node) bool { return n.Undeclared && n.Pool == "" })
 	for _, answer := range answers {
 		e.Nodes = append(e.Nodes, &Node{Answer: answer})

@@ -17,11 +17,11 @@ func policies(e Evidence) (found []finding) {
 	for _, policy := range e.Kubernetes.Policies {
 		names = append(names, policy.Namespace+"/"+policy.Name)
 	}
-	if names == nil {
+	if names == nil || e.OwnNetwork {
 		return nil
 	}
 	const describe = "see `kubectl -n kube-system describe pods -l k8s-app=" + plan.EnforcerName + "`"
-	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Done(nodeapi.StepReady) }) {
+	for _, n := range where(e.Nodes, func(n *Node) bool { return n.Done(nodeapi.StepReady) && n.ExamError == nil }) {
 		unenforced := func(why, remedy string) {
 			found = append(found, fault(KindPolicy, levelReady, n, "the NetworkPolicies "+list(names)+" are not enforced: "+why, remedy))
 		}
@@ -35,24 +35,19 @@ func policies(e Evidence) (found []finding) {
 			unenforced("its kernel refuses nftables' queue ("+policy.Error+")"+closed, "boot a kernel that has the modules nft_queue and nfnetlink_queue")
 		case nodeapi.PolicyNoEnforcer:
 			unenforced("its enforcer does not run"+closed, "if this lasts, "+describe)
-		case nodeapi.PolicyEnforced, nodeapi.PolicyForeign:
+		case nodeapi.PolicyEnforced:
+		default:
+			unenforced("it runs a firstboot that enforces none", "run `rekindle apply`")
 		}
 	}
 	return found
 }
 
-func uncheckedPolicies(e Evidence) (what []string) {
-	if len(e.Kubernetes.Policies) == 0 {
+func uncheckedPolicies(e Evidence) []string {
+	if len(e.Kubernetes.Policies) == 0 || !e.OwnNetwork {
 		return nil
 	}
-	const subject = "whether NetworkPolicies are enforced"
-	if slices.ContainsFunc(e.Nodes, func(n *Node) bool { return n.Exam.Policy.State == nodeapi.PolicyForeign }) {
-		what = append(what, subject+", since the pod network is yours")
-	}
-	if old := where(e.Nodes, func(n *Node) bool { return n.Answered() && n.ExamError == nil && n.Exam.Policy.State == "" }); len(old) > 0 {
-		what = append(what, subject+" on "+list(namesOf(old))+", whose firstboot is too old to enforce any")
-	}
-	return what
+	return []string{"whether NetworkPolicies are enforced, since the pod network is yours"}
 }
 
 // limitsDNS returns a policy that limits who may call the DNS pods, if there is one. A node's probe is no pod, so it

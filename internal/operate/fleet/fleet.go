@@ -61,6 +61,8 @@ type Fleet struct {
 	Wanted func() (map[string]string, error)
 	// Keys is how far the secrets file has been rotated, or for the holder of a credential the lock file.
 	Keys pki.Rotation
+	// OwnNetwork is true if the cluster file leaves the pod network to the user.
+	OwnNetwork bool
 
 	secrets *pki.Secrets
 	creds   nodeapi.Credentials

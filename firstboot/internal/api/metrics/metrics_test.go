@@ -87,6 +87,7 @@ func TestALoginOutlastsAnOutageButNotARefusal(t *testing.T) {
 			want    int
 		}{
 			{0, "", nil, http.StatusUnauthorized},
+			{0, "Bearer ", down, http.StatusUnauthorized},
 			{0, "Bearer a", down, http.StatusServiceUnavailable},
 			{0, "Bearer a", nil, http.StatusOK},
 			{0, "Bearer b", kube.ErrUnknownToken, http.StatusUnauthorized},

@@ -73,7 +73,7 @@ func Handler(logins *Logins, facts func(context.Context) Facts) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, req *http.Request) {
 		err := kube.ErrUnknownToken
-		if token, has := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer "); has {
+		if token, has := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer "); has && token != "" {
 			err = logins.admit(req.Context(), token)
 		}
 		switch {

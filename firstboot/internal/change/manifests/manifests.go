@@ -26,6 +26,8 @@ type Applier struct {
 	// Trial is true if the manifests are the operator's latest, so that content which was put back is
 	// applied again. A node that merely starts may be behind the others.
 	Trial bool
+	// MayRollBack is true while the trial lasts. Nothing is deleted until then, since going back would not make it again.
+	MayRollBack func() bool
 
 	// done holds the hashes of the manifests and objects that this Applier is finished with.
 	done map[string]bool

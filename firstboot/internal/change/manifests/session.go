@@ -20,8 +20,9 @@ const seedLifetime = 10 * time.Minute
 
 // session is one pass, with its own certificate and its own copy of discovery.
 type session struct {
-	api    *kube.Client
-	finder objects.Finder
+	api         *kube.Client
+	finder      objects.Finder
+	mayRollBack func() bool
 }
 
 func (a *Applier) newSession() (*session, error) {
@@ -33,7 +34,7 @@ func (a *Applier) newSession() (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &session{api: api, finder: objects.Finder{API: api.REST}}, nil
+	return &session{api: api, finder: objects.Finder{API: api.REST}, mayRollBack: a.MayRollBack}, nil
 }
 
 // apply does not write an essential object that is intact. Those are applied at every start, when a
@@ -48,6 +49,9 @@ func (s *session) apply(ctx context.Context, o object, of plan.Manifest) error {
 	stored, err := place.Get().DoRaw(ctx)
 	if of.Removes {
 		if err == nil && objects.IsOurs(stored) {
+			if s.mayRollBack() {
+				return errors.New("it is deleted once the plan has passed its trial")
+			}
 			err = place.Delete().Do(ctx).Error()
 		}
 		if apierrors.IsNotFound(err) {

@@ -20,6 +20,8 @@ type Rule struct {
 	NotTo    []netip.Prefix
 	// These lists may be long, and are left out if empty.
 	FromAny, NotFromAny, ToAny, NotToAny []netip.Addr
+	// Link, unless it is empty, is the one by which the packet leaves, or by which one to this machine has come.
+	Link string
 	// TCPPort or UDPPort, unless it is zero, is the destination's.
 	TCPPort, UDPPort uint16
 	// Queue, unless it is zero, gets the packet in place of the table's action. With nobody to read it, that drops
@@ -104,8 +106,8 @@ func (s sets) lookup(offset uint32, addresses []netip.Addr, invert bool) ([]expr
 	}, err
 }
 
-func metaIs(key expr.MetaKey, value byte) []expr.Any {
-	return []expr.Any{&expr.Meta{Key: key, Register: register}, &expr.Cmp{Register: register, Data: []byte{value}}}
+func metaIs(key expr.MetaKey, value ...byte) []expr.Any {
+	return []expr.Any{&expr.Meta{Key: key, Register: register}, &expr.Cmp{Register: register, Data: value}}
 }
 
 func address(offset uint32, op expr.CmpOp, within netip.Prefix) []expr.Any {

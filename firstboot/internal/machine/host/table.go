@@ -22,10 +22,10 @@ const (
 	DropIncoming
 	// Masquerade comes after other programs' source NAT.
 	Masquerade
-	// DropNewLeaving is for packets of new connections only. It comes just before source NAT, and after the
-	// enforcer of NetworkPolicies.
+	// DropNewLeaving is for packets of new connections only. It comes before source NAT, and just before the
+	// enforcer of NetworkPolicies, which labels as accepted whatever its own rules do not ask it about.
 	DropNewLeaving
-	// DropNewIncoming is the same for packets to this machine.
+	// DropNewIncoming is for such packets to this machine, after IPVS has taken its own.
 	DropNewIncoming
 )
 
@@ -75,6 +75,12 @@ func (t *Table) Load(rules []Rule) error {
 		if t.Action == DropNewLeaving || t.Action == DropNewIncoming {
 			conditions = append(isNew(), conditions...)
 		}
+		if key := expr.MetaKeyOIFNAME; rule.Link != "" {
+			if chain.Hooknum == nftables.ChainHookInput {
+				key = expr.MetaKeyIIFNAME
+			}
+			conditions = append(conditions, metaIs(key, []byte(rule.Link+"\x00")...)...)
+		}
 		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: append(conditions, verdict...)})
 	}
 	if err := conn.Flush(); err != nil {
@@ -98,7 +104,7 @@ func (t *Table) chain() (*nftables.Chain, []expr.Any) {
 	case DropIncoming:
 		chain.Name, chain.Hooknum = "input", nftables.ChainHookInput
 	case DropNewLeaving:
-		chain.Priority = new(*nftables.ChainPriorityNATSource - 4)
+		chain.Priority = new(*nftables.ChainPriorityNATSource - 6)
 	case DropNewIncoming:
 		chain.Name, chain.Hooknum, chain.Priority = "input", nftables.ChainHookInput, new(*nftables.ChainPriorityNATSource+2)
 	}

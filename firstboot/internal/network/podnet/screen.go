@@ -2,6 +2,7 @@ package podnet
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -140,6 +141,13 @@ func (p Policies) rules(self Site, holderOf holder, queue uint16) (leaving, inco
 		to := host.Rule{To: own, NotToAny: free, NotFromAny: node, Queue: queue, Unless: accepted}
 		leaving, incoming = append(leaving, from, to), append(incoming, from)
 	}
+	// Pods on one bridge can also talk by IPv6 addresses that no status has, and that the enforcer cannot judge.
+	unlisted := netip.MustParsePrefix("::/0")
+	if slices.ContainsFunc(self.Ranges, func(r netip.Prefix) bool { return r.Addr().Is6() }) {
+		unlisted = netip.MustParsePrefix("fe80::/10")
+	}
+	from, to := host.Rule{From: unlisted, Link: bridgeName}, host.Rule{To: unlisted, Link: bridgeName}
+	leaving, incoming = append([]host.Rule{from, to}, leaving...), append([]host.Rule{from, to}, incoming...)
 	return leaving, incoming
 }
 
@@ -168,11 +176,13 @@ func (s *Screen) Load(self Site, policies Policies) error {
 		if err := load(0); err != nil {
 			return fmt.Errorf("loading the rules for NetworkPolicies: %w", err)
 		}
-		// The kernel repeats its answer for each rule.
-		cause, _, _ := strings.Cut(refusal.Error(), "\n")
-		failure = nodeapi.Policy{State: nodeapi.PolicyNoQueue, Error: cause[strings.LastIndex(cause, ": ")+2:]}
+		failure = nodeapi.Policy{State: nodeapi.PolicyNoQueue, Error: kernelsAnswer(refusal)}
 	}
 	s.failure.Set(failure)
+	if !policies.Exist && !enforcerListens() {
+		// One that was killed would go on stopping the addresses that it knew.
+		return host.DeleteTables(enforcerTable)
+	}
 	return nil
 }
 
@@ -181,14 +191,39 @@ func (s *Screen) State() nodeapi.Policy {
 	if failure := s.failure.Get(); failure.State != "" {
 		return failure
 	}
+	if !enforcerListens() {
+		return nodeapi.Policy{State: nodeapi.PolicyNoEnforcer}
+	}
+	return nodeapi.Policy{State: nodeapi.PolicyEnforced}
+}
+
+// kernelsAnswer takes that out of an error which repeats it for each rule.
+func kernelsAnswer(refusal error) string {
+	first, _, _ := strings.Cut(refusal.Error(), "\n")
+	return first[strings.LastIndex(first, ": ")+2:]
+}
+
+// TryEnforcing returns why the node could not enforce policies now. It leaves no rule.
+func TryEnforcing() error {
+	probe := host.Table{Name: "rekindle-policy-probe", Action: host.DropNewLeaving}
+	if refusal := probe.Load([]host.Rule{{To: netip.MustParsePrefix("0.0.0.0/32"), Queue: plan.EnforcerQueue, Unless: accepted}}); refusal != nil {
+		return fmt.Errorf("the kernel refuses nftables' queue (%s)", kernelsAnswer(refusal))
+	}
+	if err := host.DeleteTables(probe.Name); err != nil || enforcerListens() {
+		return err
+	}
+	return errors.New("the enforcer does not run")
+}
+
+func enforcerListens() bool {
 	// Each line begins with the number of a queue that somebody reads.
 	queues, _ := os.ReadFile("/proc/thread-self/net/netfilter/nfnetlink_queue") // absent until one has been
 	for line := range strings.Lines(string(queues)) {
 		if strings.HasPrefix(strings.TrimSpace(line), strconv.Itoa(plan.EnforcerQueue)+" ") {
-			return nodeapi.Policy{State: nodeapi.PolicyEnforced}
+			return true
 		}
 	}
-	return nodeapi.Policy{State: nodeapi.PolicyNoEnforcer}
+	return false
 }
 
 // RemoveScreen takes the rules away, and those that a killed enforcer has left. A node that had no screen is left as it is.

@@ -60,6 +60,9 @@ func TestOnlyPodsThatAreKnownToBeUnselectedGoUnjudged(t *testing.T) {
 			t.Errorf("the node cannot probe %s", at(last))
 		}
 	}
+	if got := fate(leaving, netip.MustParseAddr("fe80::1"), netip.MustParseAddr("fe80::2")); got != "is dropped" {
+		t.Errorf("a connection between link-local addresses %s", got)
+	}
 	if got := fate(leaving, at(3), at(2)); got != "is judged" {
 		t.Errorf("a connection between neighbours %s", got)
 	}

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{.Name}}-metrics
+  name: {{.Object}}
   namespace: kube-system
   labels: {app.kubernetes.io/name: {{.Name}}}
 spec:
@@ -13,7 +13,7 @@ spec:
 ---
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: {{.Name}}-metrics, namespace: kube-system}
+metadata: {name: {{.Object}}, namespace: kube-system}
 spec:
   selector:
     matchLabels: {rekindle-k8s.github.io/metrics-of: {{.Name}}}
