@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,5 +88,10 @@ func startsOnThisRelease(c *scenario.Cluster) {
 	c.Must(starter.Run())
 	file, err := os.ReadFile(filepath.Join(starter.Dir, "cluster.yaml"))
 	c.Must(err)
-	c.Must(scenario.Contains(string(file), "version: "+parts.KubernetesVersion))
+	// The file names a minor release, whose profile has the patch.
+	release := parts.Profile(parts.KubernetesVersion)
+	c.Must(scenario.Contains(string(file), fmt.Sprintf(`version: "1.%d"`, release.Minor)))
+	if chosen := fmt.Sprintf("1.%d.%d", release.Minor, release.Patch); chosen != parts.KubernetesVersion {
+		c.T.Fatalf("a new user gets %s, and the lab has %s", chosen, parts.KubernetesVersion)
+	}
 }

@@ -29,6 +29,10 @@ func TestLinksLeadSomewhereAndTheContentsListEveryPage(t *testing.T) {
 			if to.Path != "" {
 				target = filepath.Join(filepath.Dir(page.Path), to.Path)
 			}
+			// An example's page is not part of the manual.
+			if text, err := os.ReadFile(target); err == nil && anchors[target] == nil && to.Fragment != "" {
+				anchors[target] = parse(target, text).Anchors
+			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page.Path, err)
 			} else if to.Fragment != "" && !slices.Contains(anchors[target], to.Fragment) {
