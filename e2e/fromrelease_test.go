@@ -114,11 +114,11 @@ func TestFromRelease(t *testing.T) {
 	})
 
 	c.Step("an old config does not bring back what a reimage has changed since", func(c *scenario.Cluster) {
-		c.Edit(`nodes: [{name: w-1, sshKeys: ["` + presentKey + `"]}]`)
+		c.Edit(`nodes: [{name: w-1, osVersion: lts}]`)
 		c.Generate()
 		c.Reimage("w-1")
 		committed(c, "w-1", 3)
 		c.ReimageFrom(oldConfigs[1])
-		c.Waits("w-1", nodeapi.StepPlan, "sshKeys", "plan 1 in its config is older")
+		c.Waits("w-1", nodeapi.StepPlan, "osVersion", "plan 1 in its config is older")
 	})
 }

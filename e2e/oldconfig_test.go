@@ -69,8 +69,8 @@ nodes:
 		c.Exec("cp-2", "journalctl --boot --unit kube-apiserver | grep 'Version: v"+parts.OldKubernetesVersion+"'")
 	})
 
-	c.Step("a first day's config that differs in its keys waits, and says which config it needs", func(c *scenario.Cluster) {
-		c.Edit(`nodes: [{name: cp-2, sshKeys: ["` + presentKey + `"]}]`)
+	c.Step("a first day's config that differs in its OS waits, says which config it needs, and drops a retired key", func(c *scenario.Cluster) {
+		c.Edit(`nodes: [{name: cp-2, osVersion: lts, sshKeys: ["` + presentKey + `"]}]`)
 		c.Apply(1, "reimage cp-2 with")
 		c.Refuses("wait --for rollout", "cp-2 can get its plan only by a reimage")
 		if r := c.Try("apply", "--dry-run", "--exit-code"); r.Exit != 3 {
@@ -80,7 +80,8 @@ nodes:
 		c.Reimage("cp-2")
 		committed(c, "cp-2", 4)
 		c.ReimageFrom(firstDay)
-		c.Waits("cp-2", nodeapi.StepPlan, "sshKeys", "plan 1 in its config is older", "plan 4 or a later one")
+		c.Waits("cp-2", nodeapi.StepPlan, "osVersion", "plan 1 in its config is older", "plan 4 or a later one")
+		c.Exec("cp-2", "test -d /home/core/.ssh; ! grep -r retired /home/core/.ssh")
 		servesNothing(c)
 		c.Refuses("doctor", "cp-2", "a config that fits the cluster")
 		c.Reimage("cp-2")

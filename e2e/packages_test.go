@@ -11,8 +11,6 @@ import (
 )
 
 // labSources is an entry of files that gives a Debian node the lab's repository alone.
-const labSources = `{path: /etc/apt/sources.list, content: "deb [trusted=yes] http://` + scenario.RepositoryAddress + ` ./"}`
-
 func TestPackages(t *testing.T) {
 	c := scenario.NewBaked(t, `
 defaults:

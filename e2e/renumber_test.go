@@ -73,9 +73,9 @@ nodes:
 		c.Refuses("recover --from cp-1 --yes", "no data was moved", "`rekindle renumber`")
 		c.Refuses("recover --empty --yes", "no data was moved")
 		c.Refuses("reset cp-1 --yes", "no data was moved")
-		c.Edit(`nodes: [{name: cp-2, ntp: [192.0.2.1]}]`)
-		c.Refuses("renumber --yes", "also changes its ntp", "nothing was changed")
-		c.Edit(`nodes: [{name: cp-2, ntp: null}]`)
+		c.Edit(`nodes: [{name: cp-2, osVersion: other}]`)
+		c.Refuses("renumber --yes", "also changes its osVersion", "nothing was changed")
+		c.Edit(`nodes: [{name: cp-2, osVersion: null}]`)
 		c.Refuses("renumber --yes", "no answer from cp-3 and w-1") // cp-3 may hold the newest data
 		c.Exec("cp-1", "! test -e "+plan.EtcdDir+"/aside")
 

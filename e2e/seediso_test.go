@@ -38,6 +38,7 @@ nodes:
     bond: {macs: ["52:54:00:00:00:31", "52:54:00:00:01:31"]}
     vlan: 40
     mtu: 1400
+    links: [{vlan: 41, address: 203.0.113.31/25, routes: [{to: 203.0.113.128/25, via: 203.0.113.1}]}]
     etcdDisk: {serial: etcd}
     disks: [{disk: /dev/disk/by-id/virtio-data, mount: /var/lib/data}]
 `
@@ -155,9 +156,10 @@ func checkBond(c *scenario.Cluster, vm *lab.VM) {
 			return errors.Join(err, scenario.Contains(out, texts...))
 		}
 	}
-	c.Within(2*time.Minute, "vlan40 is on a bond of two links", shows(
+	c.Within(2*time.Minute, "two VLANs are on a bond of two links", shows(
 		"ip -oneline address show vlan40; ip -oneline link show vlan40; ip route; ip -oneline link show master bond0 | grep -c 'mtu 1400.*state UP' | sed s/^/links=/",
-		"inet 192.0.2.31/24", "vlan40@bond0", "mtu 1400", "link/ether 52:54:00:00:00:31", "default via 192.0.2.1 dev vlan40", "links=2"))
+		"inet 192.0.2.31/24", "vlan40@bond0", "mtu 1400", "link/ether 52:54:00:00:00:31", "default via 192.0.2.1 dev vlan40", "links=2",
+		"203.0.113.128/25 via 203.0.113.1 dev vlan41"))
 	for nic := range 2 {
 		c.Must(vm.Unplug(c.T.Context(), nic))
 		c.Within(time.Minute, fmt.Sprint("it reaches the switch without link ", nic), shows(

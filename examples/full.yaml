@@ -73,6 +73,9 @@ proxy:
 
 manifests: [manifests/*.yaml]         # files or globs, applied once per content
 
+versions: {etcd: 3.7.4, containerd: 2.3.7, runc: 1.4.4, cniPlugins: 1.9.1, coredns: 1.14.6}
+maintenance: {window: "Sat,Sun 02:00-05:00 Europe/Berlin"}
+
 defaults:
   os: flatcar
   osVersion: stable
@@ -94,6 +97,7 @@ defaults:
   units:
     - name: hello.service
       enabled: true
+      roles: [worker]
       content: |
         [Service]
         Type=oneshot
@@ -112,6 +116,17 @@ nodes:
     address: [192.0.2.11/24, "2001:db8::11/64"]
     mac: "52:54:00:00:00:11"
     install: {disk: /dev/disk/by-id/nvme-EXAMPLE_0001}   # for a netboot; or serial, or wwn
+    bmc:
+      address: https://198.51.100.11
+      user: admin
+      password: env:BMC_PASSWORD
+      fingerprint: 8e3f6d4c3a8f7b5e2d1c0b9a8f7e6d5c4b3a2918f7e6d5c4b3a2918f7e6d5c4b
+      uuid: 00112233-4455-6677-8899-aabbccddeeff
+    links:
+      - {vlan: 50, address: 172.16.0.11/24, routes: [{to: 172.17.0.0/16, via: 172.16.0.1}]}
+      - {mac: "52:54:00:00:01:11", mtu: 9000, address: 172.18.0.11/24}
+      - {interface: ens2, address: 172.19.0.11/24}
+      - {bond: {mode: 802.3ad, macs: ["52:54:00:00:02:11", "52:54:00:00:03:11"]}, address: 172.20.0.11/24}
   - name: cp-2
     roles: [control-plane, etcd]
     os: rocky
@@ -121,6 +136,7 @@ nodes:
     vlan: 40
     mtu: 1500
     install: {serial: EXAMPLE0012}
+    bmc: {address: "ipmi://198.51.100.12", user: admin, password: "env:BMC_PASSWORD", firmware: bios}
     image:                              # your own files for a netboot
       disk:
         url: https://images.example.com/rocky.qcow2

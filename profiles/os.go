@@ -50,6 +50,12 @@ type OS struct {
 	NullLinks, MaskedUnits []string
 	// PackageManager is empty if the OS installs no packages.
 	PackageManager PackageManager
+	// Updater replaces a system that has no package manager.
+	Updater string
+	// User gets the SSH keys, unless cloud-init decides that.
+	User string
+	// TimePool is the vendor's own pool of time servers.
+	TimePool string
 	// HasNft and HasIptables say which of those programs the vendor's images have.
 	HasNft, HasIptables bool
 	// IptablesPackage holds iptables.
@@ -63,9 +69,9 @@ type OS struct {
 // UsesIgnition reports whether the OS is configured by Ignition rather than cloud-init.
 func (o OS) UsesIgnition() bool { return o.ButaneVariant != "" }
 
-func debianLike(name string, hasNft bool, modulesPackage string) OS {
+func debianLike(name string, hasNft bool, modulesPackage, timePool string) OS {
 	return OS{
-		Name: name, BinDir: "/usr/local/bin",
+		Name: name, BinDir: "/usr/local/bin", TimePool: timePool,
 		// The name sorts before netplan's files.
 		Network: Networkd, NetworkFile: "/etc/systemd/network/09-rekindle.network",
 		TrustDir: "/usr/local/share/ca-certificates", TrustSuffix: ".crt", UpdateTrust: "update-ca-certificates",
@@ -77,7 +83,7 @@ func debianLike(name string, hasNft bool, modulesPackage string) OS {
 var systems = []OS{
 	{
 		Name: "flatcar", ButaneVariant: "flatcar", ButaneVersion: "1.1.0",
-		BinDir: "/opt/bin", ReadOnlyUsr: true,
+		BinDir: "/opt/bin", ReadOnlyUsr: true, Updater: "update_engine", User: "core", TimePool: "2.flatcar.pool.ntp.org",
 		Network: Networkd, NetworkFile: "/etc/systemd/network/10-rekindle.network",
 		NTPFile:  "/etc/systemd/timesyncd.conf.d/rekindle.conf",
 		TrustDir: "/etc/ssl/certs", TrustSuffix: ".pem", UpdateTrust: "update-ca-certificates",
@@ -87,7 +93,7 @@ var systems = []OS{
 	},
 	{
 		Name: "fedora-coreos", ButaneVariant: "fcos", ButaneVersion: "1.5.0",
-		BinDir: "/usr/local/bin", ReadOnlyUsr: true,
+		BinDir: "/usr/local/bin", ReadOnlyUsr: true, Updater: "rpm-ostree", User: "core", TimePool: "2.fedora.pool.ntp.org",
 		WritableDirs: []string{"/etc", "/var", "/home", "/mnt", "/opt", "/root", "/srv"},
 		Network:      NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
 		NTPFile: "/etc/chrony.conf", Chrony: true,
@@ -96,10 +102,10 @@ var systems = []OS{
 		MaskedUnits: []string{"docker.service", "docker.socket"},
 		HasNft:      true, HasIptables: true,
 	},
-	debianLike("debian", false, "linux-image-"),
-	debianLike("ubuntu", true, "linux-modules-"),
+	debianLike("debian", false, "linux-image-", "2.debian.pool.ntp.org"),
+	debianLike("ubuntu", true, "linux-modules-", "ntp.ubuntu.com"),
 	{
-		Name: "rocky", BinDir: "/usr/local/bin",
+		Name: "rocky", BinDir: "/usr/local/bin", TimePool: "2.rocky.pool.ntp.org",
 		Network: NetworkManager, NetworkFile: "/etc/NetworkManager/system-connections/rekindle.nmconnection",
 		TrustDir: "/etc/pki/ca-trust/source/anchors", TrustSuffix: ".pem", UpdateTrust: "update-ca-trust",
 		PackageManager: DNF, IptablesPackage: "iptables-nft",

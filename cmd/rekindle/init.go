@@ -13,6 +13,7 @@ import (
 
 func newInitCommand(g *globals) *cobra.Command {
 	var encrypt bool
+	var name string
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make whichever of the cluster file, the secrets and .gitignore is missing",
@@ -23,7 +24,7 @@ other file that exists is changed, except that --encrypt writes the same secrets
 recipients that the cluster file names now.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			done, err := workspace.Init(g.file, time.Now())
+			done, err := workspace.Init(g.file, name, time.Now())
 			for _, path := range done.Created {
 				fmt.Fprintln(cmd.OutOrStdout(), "created", path)
 			}
@@ -41,6 +42,7 @@ recipients that the cluster file names now.`,
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&name, "name", "", "the cluster's name in a new cluster file")
 	cmd.Flags().BoolVar(&encrypt, "encrypt", false, "encrypt the existing secrets file to secrets.recipients")
 	return cmd
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
+	"github.com/rekindle-k8s/rekindle/internal/operate/bmc"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/reboot"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
@@ -18,6 +20,8 @@ import (
 
 func newRebootCommand(g *globals) *cobra.Command {
 	var flags rebootFlags
+	var ifNeeded bool
+	var parallel int
 	cmd := &cobra.Command{
 		Use:   "reboot [NODE...]",
 		Short: "Drain and reboot nodes in turn, keeping quorum",
@@ -28,6 +32,9 @@ It refuses a node that etcd's quorum or the API cannot spare because another is 
 the first that does not come back. Each node lifts its own cordon, so it is safe to interrupt.`,
 		ValidArgsFunction: g.completeMoreNodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if parallel < 1 {
+				return usageError{errors.New("--parallel must be 1 or more")}
+			}
 			_, operator, err := flags.open(cmd, g, pki.OperatorAccess)
 			if err != nil {
 				return err
@@ -37,10 +44,13 @@ the first that does not come back. Each node lifts its own cordon, so it is safe
 			if err != nil {
 				return err
 			}
-			return operator.Reboot(cmd.Context(), nodes)
+			operator.Parallel = parallel
+			return operator.Reboot(cmd.Context(), nodes, ifNeeded)
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&ifNeeded, "if-needed", false, "only the nodes on which an update waits for a reboot")
+	cmd.Flags().IntVar(&parallel, "parallel", 1, "how many workers may be down at once")
 	return cmd
 }
 
@@ -69,7 +79,7 @@ func (r *rebootFlags) open(cmd *cobra.Command, g *globals, needs pki.Access) (*w
 	f, err := w.Fleet()
 	return w, &reboot.Operator{
 		Fleet: f, Armings: arming.In(r.dir.path(g)), Results: cmd.OutOrStdout(), Progress: cmd.ErrOrStderr(), Timeout: r.timeout,
-		DeleteLocalData: r.deleteLocalData, Snapshots: filepath.Join(w.Dir, workspace.SnapshotsName),
+		DeleteLocalData: r.deleteLocalData, Snapshots: filepath.Join(w.Dir, workspace.SnapshotsName), BMCs: bmc.Of(w.Cluster),
 		Confirm: func(question string) error {
 			if r.yes {
 				return nil

@@ -20,7 +20,8 @@ func newReimageCommand(g *globals) *cobra.Command {
 		Short: "Have machines wiped and installed when they next netboot",
 		Long: `Arm machines, so that "rekindle serve" installs each once, when it next boots from the network.
 
-A node that does not answer is only armed: power it on. Those that answer are taken one at a time:
+A node that does not answer is armed, and netbooted through its BMC. Without one, power it on yourself.
+Those that answer are taken one at a time:
 quorum is checked, and the node is drained, armed, rebooted and awaited. It comes back uncordoned.
 Only the install disk is written; etcdDisk and disks are kept. Before an etcd node is reimaged, a
 snapshot is saved in the folder "snapshots" beside the cluster file.`,

@@ -7,11 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rekindle-k8s/rekindle/internal/operate/bmc"
 	"github.com/rekindle-k8s/rekindle/internal/operate/status"
+	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 func newStatusCommand(g *globals) *cobra.Command {
-	var asJSON, watch, timeline bool
+	var asJSON, watch, timeline, wide bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each node's step, its etcd role and what it is waiting for",
@@ -26,7 +28,14 @@ The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
 			if timeline && watch {
 				return usageError{errors.New("--timeline prints one report, so it does not go with --watch")}
 			}
-			f, err := g.openFleet()
+			if wide && (watch || timeline) {
+				return usageError{errors.New("--wide goes with neither --watch nor --timeline")}
+			}
+			w, err := g.open(pki.ReaderAccess)
+			if err != nil {
+				return err
+			}
+			f, err := w.Fleet()
 			if err != nil {
 				return err
 			}
@@ -44,11 +53,15 @@ The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
 			if timeline && !asJSON {
 				return report.WriteTimeline(out)
 			}
+			if report.Wide = wide; !watch {
+				report.AddPower(ctx, bmc.Of(w.Cluster))
+			}
 			return printReport(cmd, report, asJSON)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep the table up to date until interrupted")
+	cmd.Flags().BoolVar(&wide, "wide", false, "also show each node's OS, kernel and releases, and whether a reboot is due")
 	cmd.Flags().BoolVar(&timeline, "timeline", false, "show when each step began and ended, and what it waited for longest")
 	return cmd
 }

@@ -99,8 +99,8 @@ func (d dress) apply(root, hostname string) error {
 		renderer = "network-manager"
 		e.mask("systemd-networkd.service", "systemd-networkd.socket", "systemd-networkd-wait-online.service")
 		e.write("/etc/NetworkManager/NetworkManager.conf", "[main]\nplugins=keyfile\nhostname-mode=none\n", 0o644)
-		// With udev, NetworkManager leaves these veths alone, and gives eth0 DHCP by default.
-		e.write("/usr/lib/NetworkManager/conf.d/lab.conf", "[device-veth]\nmatch-device=driver:veth,except:interface-name:eth0\nmanaged=0\n", 0o644)
+		// With udev, NetworkManager leaves these veths alone, and gives a NIC DHCP by default.
+		e.write("/usr/lib/NetworkManager/conf.d/lab.conf", "[device-veth]\nmatch-device=driver:veth,except:interface-name:eth*\nmanaged=0\n", 0o644)
 	} else {
 		e.mask("NetworkManager.service", "NetworkManager-wait-online.service", "NetworkManager-dispatcher.service")
 		e.link("/etc/systemd/system/multi-user.target.wants/systemd-networkd.service", "/lib/systemd/system/systemd-networkd.service")

@@ -33,8 +33,7 @@ func (hw VMHardware) board(qemu parts.QEMU) []string {
 	return args
 }
 
-func (v *VM) start(ctx context.Context, q *emulator) (err error) {
-	hw := v.hardware
+func (v *VM) start(ctx context.Context, q *emulator, hw VMHardware) (err error) {
 	if hw.DHCP {
 		if err := v.lab.reserve(hw.MACs[0], hw.Address); err != nil {
 			return err
@@ -50,6 +49,9 @@ func (v *VM) start(ctx context.Context, q *emulator) (err error) {
 		"-chardev", "file,id=console,append=on,path=console.log", "-serial", "chardev:console",
 		"-chardev", "file,id=journal,append=on,path=journal.log", "-device", "virtserialport,name=journal,chardev=journal",
 		"-device", "virtserialport,name=shell,chardev=shell", "-mon", "chardev=monitor,mode=control")
+	if hw.UUID != "" {
+		args = append(args, "-uuid", hw.UUID)
+	}
 	if hw.OwnTime {
 		args = append(args, "-icount", "shift=0")
 	}

@@ -30,6 +30,8 @@ type VMHardware struct {
 	UEFI bool
 	// Netboot puts the first NIC ahead of the first disk in the boot order.
 	Netboot bool
+	// UUID, if set, is the one in its firmware.
+	UUID string
 	// OwnBootOrder leaves the boot order to UEFI's variables, which last as long as the VM.
 	OwnBootOrder bool
 	// OwnTime lets its clock count a nanosecond for each instruction, and so fall behind while it is busy.
@@ -134,14 +136,38 @@ func diskName(i int) string           { return fmt.Sprintf("disk%d.qcow2", i) }
 func nicName(i int) string            { return fmt.Sprintf("nic%d", i) }
 
 // PowerOn starts the VM and returns at once.
-func (v *VM) PowerOn(ctx context.Context) error {
+func (v *VM) PowerOn(ctx context.Context) error { return v.powerOn(ctx, v.hardware) }
+
+// Netboot is PowerOn with the first NIC ahead of the first disk, until the power is next cut.
+func (v *VM) Netboot(ctx context.Context) error {
+	hw := v.hardware
+	hw.Netboot = true
+	return v.powerOn(ctx, hw)
+}
+
+// Halted reports whether the guest has powered the VM off. PowerOff must follow before it can start again.
+func (v *VM) Halted() bool {
+	q, err := v.running()
+	return err == nil && q.exited() && q.cmd.ProcessState.Success()
+}
+
+func (q *emulator) exited() bool {
+	select {
+	case <-q.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (v *VM) powerOn(ctx context.Context, hw VMHardware) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.qemu != nil {
 		return fmt.Errorf("%s is on already", v.hardware.Name)
 	}
 	q := &emulator{ended: make(chan struct{})}
-	err := v.start(ctx, q)
+	err := v.start(ctx, q, hw)
 	closeAll(q.theirs)
 	if err != nil {
 		closeAll(q.ours)

@@ -83,7 +83,14 @@ func (v *VM) Unplug(ctx context.Context, nic int) error { return v.setLink(ctx, 
 // Plug undoes Unplug.
 func (v *VM) Plug(ctx context.Context, nic int) error { return v.setLink(ctx, nic, true) }
 
+// Hang stops the processor, and leaves the power on.
+func (v *VM) Hang(ctx context.Context) error { return v.command(ctx, "stop", "{}") }
+
 func (v *VM) setLink(ctx context.Context, nic int, up bool) error {
+	return v.command(ctx, "set_link", fmt.Sprintf(`{"name": %q, "up": %t}`, nicName(nic), up))
+}
+
+func (v *VM) command(ctx context.Context, name, arguments string) error {
 	q, err := v.running()
 	if err != nil {
 		return err
@@ -94,7 +101,7 @@ func (v *VM) setLink(ctx context.Context, nic int, up bool) error {
 	}
 	if err := q.monitor.ask(ctx, func(number int) string {
 		// The first command opens the session. Later, it is refused and does no harm.
-		return fmt.Sprintf(`{"execute": "qmp_capabilities"} {"id": %d, "execute": "set_link", "arguments": {"name": %q, "up": %t}}`, number, nicName(nic), up)
+		return fmt.Sprintf(`{"execute": "qmp_capabilities"} {"id": %d, "execute": %q, "arguments": %s}`, number, name, arguments)
 	}, func(number int, line string) bool {
 		answer.ID, answer.Error.Desc = 0, ""
 		return json.Unmarshal([]byte(line), &answer) == nil && answer.ID == number

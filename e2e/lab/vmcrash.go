@@ -14,8 +14,8 @@ import (
 // crashed matches what a kernel prints when it hangs or dies, on a quiet console too.
 var crashed = regexp.MustCompile(`(?m)^.*(BUG: soft lockup|hard LOCKUP|Kernel panic - |detected stalls? on CPU|Oops: ).*$`)
 
-// Crash returns an error once the guest's kernel has reported a lockup or a panic, or QEMU has ended
-// by itself. Nothing that a scenario waits for will happen then.
+// Crash returns an error once the guest's kernel has reported a lockup or a panic, or QEMU has
+// failed. Nothing that a scenario waits for will happen then.
 func (v *VM) Crash() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -33,12 +33,8 @@ func (v *VM) Crash() error {
 	if line := crashed.Find(fresh); line != nil {
 		return fmt.Errorf("the kernel of %s has crashed: %s", v.hardware.Name, bytes.TrimSpace(line))
 	}
-	if v.qemu != nil {
-		select {
-		case <-v.qemu.ended:
-			return fmt.Errorf("the QEMU of %s has ended: %s", v.hardware.Name, fresh[max(0, len(fresh)-500):])
-		default:
-		}
+	if q := v.qemu; q != nil && q.exited() && !q.cmd.ProcessState.Success() {
+		return fmt.Errorf("the QEMU of %s has ended: %s", v.hardware.Name, fresh[max(0, len(fresh)-500):])
 	}
 	v.examined += int64(bytes.LastIndexByte(fresh, '\n') + 1)
 	return nil

@@ -34,6 +34,7 @@ func (o *Operator) Operations() []Operation {
 		{"bad-change", always, o.badChange},
 		{"bad-manifest", always, o.badManifest},
 		{"new-key", always, o.newKey},
+		{"new-os", always, o.newOS},
 		{"upgrade", func() bool { return c.Site.KubernetesVersion() != parts.KubernetesVersion }, o.upgrade},
 		{"add", func() bool { return len(c.Names()) < 5 }, o.add},
 		{"remove", func() bool { return len(c.Names()) > 3 && len(o.spare()) > 0 }, o.remove},
@@ -96,7 +97,12 @@ func (o *Operator) badManifest() {
 	o.c.Edit("manifests: null")
 }
 
-// newKey is a change that only a reimage brings.
+// newOS is a change that only a reimage brings.
+func (o *Operator) newOS() {
+	o.c.Edit(fmt.Sprintf("nodes: [{name: %s, osVersion: 4000.0.%d}]", pick(o, o.c.Names()), o.fresh()))
+	o.publish()
+}
+
 func (o *Operator) newKey() {
 	seed := fmt.Appendf(nil, "%032d", o.fresh())
 	key, err := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed).Public())

@@ -68,6 +68,6 @@ chroot "$root" systemctl --quiet mask getty@.service serial-getty@.service getty
 (
 	cd "$root"
 	rm -rf usr/share/perl usr/lib/*/perl usr/lib/*/libperl.* usr/lib/*/gconv usr/share/i18n usr/lib/udev/hwdb.* \
-		var/lib/dpkg/info var/lib/rekindle/images/coredns.tar var/lib/rekindle/images/netpol.tar
+		var/lib/rekindle/images/coredns.tar var/lib/rekindle/images/netpol.tar
 )
 make_disk 1024 initrd 'rw console=ttyS0,115200 quiet systemd.show_status=1 fsck.mode=skip'

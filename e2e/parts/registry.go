@@ -22,12 +22,17 @@ func unpacked(ctx context.Context, name, program string) (string, error) {
 		return path, nil
 	}
 	dir, err := cached(name, func(dir string) error {
-		const script = `apt-get download "$1" || { apt-get update; apt-get download "$1"; }; dpkg-deb --extract "$1"_*.deb .; rm "$1"_*.deb`
-		cmd := exec.CommandContext(ctx, "sh", "-ec", script, "sh", name)
-		cmd.Dir = dir
-		return run(cmd)
+		return fromDebian(ctx, dir, "", name)
 	})
 	return filepath.Join(dir, "usr", "bin", program), err
+}
+
+// fromDebian unpacks packages into a folder, and then runs a script there.
+func fromDebian(ctx context.Context, dir, script string, packages ...string) error {
+	const unpack = `apt-get download "$@" || { apt-get update; apt-get download "$@"; }; for deb in *.deb; do dpkg-deb --extract "$deb" .; rm "$deb"; done; `
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-ec", unpack + script, "sh"}, packages...)...)
+	cmd.Dir = dir
+	return run(cmd)
 }
 
 // Addon returns an image archive of e2e/cmd/addon, whose entry point is /addon. No machine carries

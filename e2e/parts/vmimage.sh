@@ -22,10 +22,13 @@ ln -sf ../run/systemd/resolve/stub-resolv.conf "$root/etc/resolv.conf"
 # install_grub INITRD PARAMETERS makes the disk boot by BIOS and UEFI. The parameters that it adds
 # only spare the emulator work.
 install_grub() {
+	# Debian's kernel packages move these links.
+	ln -sf "boot/vmlinuz-$release" "$root/vmlinuz"
+	ln -sf "boot/$1" "$root/initrd.img"
 	put /tmp/grub.cfg <<END
 search.fs_label root root
-linux /boot/vmlinuz-$release root=LABEL=root $2 mitigations=off tsc=reliable cryptomgr.notests
-initrd /boot/$1
+linux /vmlinuz root=LABEL=root $2 mitigations=off tsc=reliable cryptomgr.notests
+initrd /initrd.img
 boot
 END
 	grub i386-pc biosdisk >scratch/core.img

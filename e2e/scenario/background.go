@@ -20,7 +20,11 @@ type Command struct {
 // Background starts rekindle. If it outlasts the test, it is killed.
 func (c *Cluster) Background(args ...string) *Command {
 	c.T.Helper()
-	ctx, cancel := context.WithTimeout(c.T.Context(), 3*Patience)
+	limit := 3 * Patience
+	if len(c.Lab.VMs()) > 0 {
+		limit = VMPatience + Patience
+	}
+	ctx, cancel := context.WithTimeout(c.T.Context(), limit)
 	b := &Command{c: c, cmd: c.Site.Command(ctx, args...), done: make(chan struct{})}
 	b.cmd.Stdout, b.cmd.Stderr, b.cmd.WaitDelay = &b.stdout, &b.stderr, time.Second
 	c.T.Cleanup(cancel)

@@ -21,6 +21,15 @@ const VMPatience = 20 * time.Minute
 // the address and DHCP, and the MAC address unless hw has some.
 func (c *Cluster) BootVM(hw lab.VMHardware) *lab.VM {
 	c.T.Helper()
+	vm := c.NewVM(hw)
+	c.Logf("boot the VM %s", hw.Name)
+	c.Must(vm.PowerOn(c.T.Context()))
+	return vm
+}
+
+// NewVM is BootVM without the power.
+func (c *Cluster) NewVM(hw lab.VMHardware) *lab.VM {
+	c.T.Helper()
 	n, err := c.Site.Node(hw.Name)
 	c.Must(err)
 	hw.Address, hw.DHCP = n.Address, hw.DHCP || n.DHCP
@@ -29,8 +38,6 @@ func (c *Cluster) BootVM(hw lab.VMHardware) *lab.VM {
 	}
 	vm, err := c.Lab.NewVM(c.T.Context(), hw)
 	c.Must(err)
-	c.Logf("boot the VM %s", hw.Name)
-	c.Must(vm.PowerOn(c.T.Context()))
 	return vm
 }
 

@@ -16,6 +16,8 @@ type Reboot struct {
 	BootID string `json:"bootID"`
 	// NetbootFrom asks UEFI firmware to netboot once, by a link with one of these MAC addresses.
 	NetbootFrom []string `json:"netbootFrom,omitempty"`
+	// PowerOff ends the boot without beginning another, which is left to the machine's BMC.
+	PowerOff bool `json:"powerOff,omitempty"`
 	// LosesEtcd is true if the machine will come back without its etcd data.
 	LosesEtcd bool `json:"losesEtcd,omitempty"`
 }

@@ -18,6 +18,7 @@ const (
 	StepDisks        StepName = "disks"
 	StepHost         StepName = "host"
 	StepPackages     StepName = "packages"
+	StepSettings     StepName = "settings"
 	StepInstall      StepName = "install"
 	StepCertificates StepName = "certificates"
 	StepEtcd         StepName = "etcd"
@@ -107,6 +108,10 @@ type Status struct {
 	Booted time.Time `json:"booted,omitzero"`
 	// BootID is the kernel's.
 	BootID string `json:"bootID,omitempty"`
+	// System is nil on a node of release 96550ac.
+	System *System `json:"system,omitempty"`
+	// Patch is zero until there has been one.
+	Patch Patch `json:"patch,omitzero"`
 	// Joined is true while every step is done.
 	Joined bool   `json:"joined"`
 	Steps  []Step `json:"steps"`

@@ -21,7 +21,8 @@ type Change struct {
 	// Restart are the units that restart, start or stop for good, sorted. It never lists firstboot's
 	// own two units: firstboot starts anew for every plan, which disturbs nothing.
 	Restart []string `json:"restart,omitempty"`
-	// Drain is true if the pods are moved off first: the kubelet or containerd gets another release.
+	// Drain is true if the pods are moved off first: the kubelet or containerd gets another release, or the node
+	// other DNS servers, which a pod learns only when it is made.
 	Drain bool `json:"drain,omitempty"`
 	// Snapshot is true if etcd is saved first: it or the API server gets another release.
 	Snapshot bool `json:"snapshot,omitempty"`
@@ -38,7 +39,7 @@ func Compare(from, to *Plan, newFirstboot bool) Change {
 		Impossible: impossible(from, to),
 		Reimage:    reimage(from, to),
 		Restart:    restarts(from, to, newFirstboot),
-		Drain:      was.Kubelet != will.Kubelet || was.Containerd != will.Containerd,
+		Drain:      was.Kubelet != will.Kubelet || was.Containerd != will.Containerd || !slices.Equal(from.Machine.Settings().DNS, to.Machine.Settings().DNS),
 		Snapshot:   was.APIServer != will.APIServer || was.Etcd != will.Etcd,
 	}
 }
@@ -77,6 +78,10 @@ func reimage(from, to *Plan) []string {
 	)
 	// By way of JSON, so that whatever Machine gains is compared too.
 	fields := func(m Machine) (fields map[string]json.RawMessage) {
+		// The firstboot that runs a plan of format 1 refuses other settings.
+		if !from.Migrated {
+			m = m.withoutSettings()
+		}
 		text, _ := json.Marshal(m) // a plan was read from JSON, or is about to become it
 		_ = json.Unmarshal(text, &fields)
 		return fields

@@ -3,10 +3,10 @@ package plan
 import (
 	"encoding/json"
 	"net/netip"
+	"slices"
 )
 
-// Machine is what the config sets up once, so that only a reimage can change it. It is in the plan
-// to be signed and hashed with the rest; firstboot acts only on the disks and the platform.
+// Machine is what the config sets up. Only a reimage can change it, but for its Settings.
 type Machine struct {
 	OS        string `json:"os"`
 	OSVersion string `json:"osVersion,omitempty"`
@@ -20,6 +20,8 @@ type Machine struct {
 	Disks []Disk `json:"disks,omitempty"`
 	// Network is nil when the image's own network settings are left alone.
 	Network *Network `json:"network,omitempty"`
+	// Links are more networks, which the cluster does not use. Several may share a link or a bond.
+	Links   []Link   `json:"links,omitempty"`
 	NTP     []string `json:"ntp,omitempty"`
 	SSHKeys []string `json:"sshKeys,omitempty"`
 	// ImageUnits are units of the OS image to enable or disable. They have no content.
@@ -29,7 +31,33 @@ type Machine struct {
 	CloudConfig json.RawMessage `json:"cloudConfig,omitempty"`
 }
 
-// Network is the configuration of the link that has the node's addresses.
+// Settings are the parts of a Machine that firstboot changes while it runs.
+type Settings struct {
+	SSHKeys []string     `json:"sshKeys,omitempty"`
+	NTP     []string     `json:"ntp,omitempty"`
+	DNS     []netip.Addr `json:"dns,omitempty"`
+	Units   []Unit       `json:"units,omitempty"`
+}
+
+// Settings returns them.
+func (m Machine) Settings() Settings {
+	s := Settings{SSHKeys: m.SSHKeys, NTP: m.NTP, Units: m.ImageUnits}
+	if m.Network != nil {
+		s.DNS = m.Network.DNS
+	}
+	return s
+}
+
+func (m Machine) withoutSettings() Machine {
+	m.SSHKeys, m.NTP, m.ImageUnits = nil, nil, nil
+	if m.Network != nil {
+		m.Network = new(*m.Network)
+		m.Network.DNS = nil
+	}
+	return m
+}
+
+// Network is the configuration of a link that has addresses.
 type Network struct {
 	// Interface selects the link; without it, MAC does; without both, any Ethernet link fits.
 	Interface string         `json:"interface,omitempty"`
@@ -44,6 +72,26 @@ type Network struct {
 	Bond *Bond `json:"bond,omitempty"`
 	// VLAN, if not zero, puts the addresses on that tagged VLAN of the link or the bond.
 	VLAN int `json:"vlan,omitempty"`
+}
+
+// Link is one of a machine's other networks. It has no gateway and no DNS server.
+type Link struct {
+	Network
+	Routes []Route `json:"routes,omitempty"`
+}
+
+// Route leads to a range through a router on the link.
+type Route struct {
+	To  netip.Prefix `json:"to"`
+	Via netip.Addr   `json:"via"`
+}
+
+// SharesCarrier reports whether two networks are on the same link or bond.
+func (n Network) SharesCarrier(other Network) bool {
+	if n.Bond != nil || other.Bond != nil {
+		return n.Bond != nil && other.Bond != nil && slices.Equal(slices.Sorted(slices.Values(n.Bond.MACs)), slices.Sorted(slices.Values(other.Bond.MACs)))
+	}
+	return n.Interface != "" && n.Interface == other.Interface || n.MAC != "" && n.MAC == other.MAC
 }
 
 // Bond joins several links into one, which has the first one's MAC address.

@@ -19,3 +19,12 @@ type Packages struct {
 	// OfModules, with the running kernel's release after it, is the package of Host.Modules.
 	OfModules string `json:"ofModules,omitempty"`
 }
+
+// Updater names the program that brings an OS up to date: its package manager, or one of these.
+type Updater string
+
+// The updaters of the systems that are replaced whole, at a reboot.
+const (
+	UpdateEngine Updater = "update_engine"
+	RPMOSTree    Updater = "rpm-ostree"
+)

@@ -47,6 +47,8 @@ type Plan struct {
 	VIP netip.Addr `json:"vip,omitzero"`
 	// Snapshots is set on etcd nodes that take them.
 	Snapshots *Snapshots `json:"snapshots,omitempty"`
+	// Window is set if the node patches itself.
+	Window *Window `json:"window,omitempty"`
 	// Passwords are those in Files. The node takes them out of the logs that it serves.
 	Passwords []string `json:"passwords,omitempty"`
 	Keys      Keys     `json:"keys,omitzero"`
@@ -109,6 +111,14 @@ type Host struct {
 	Programs []string `json:"programs"`
 	// Packages is zero on an OS that installs none.
 	Packages Packages `json:"packages,omitzero"`
+	// Updater brings the OS up to date.
+	Updater Updater `json:"updater,omitempty"`
+	// NetworkManager is true if that configures the links, and not systemd-networkd.
+	NetworkManager bool `json:"networkManager,omitempty"`
+	// User has the SSH keys. It is empty where that is cloud-init's default user.
+	User string `json:"user,omitempty"`
+	// TimePool is where the OS gets the time unless it is told otherwise.
+	TimePool string `json:"timePool,omitempty"`
 	// Eviction is the free space below which the kubelet evicts pods. It is set on etcd nodes, whose
 	// snapshots stay clear of it.
 	Eviction Threshold `json:"eviction,omitzero"`

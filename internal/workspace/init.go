@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"cmp"
 	_ "embed"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,8 +33,9 @@ type Initialised struct {
 
 // Init makes whichever of the cluster file at path, its secrets and .gitignore is missing, and
 // notes new secrets in the lock file. It changes no other file that exists. A cluster file that exists must be
-// valid before it gets secrets, since it says whose they are and who may read them.
-func Init(path string, now time.Time) (Initialised, error) {
+// valid before it gets secrets, since it says whose they are and who may read them. named, unless it is empty,
+// is the cluster's name.
+func Init(path, named string, now time.Time) (Initialised, error) {
 	w := &Workspace{Dir: filepath.Dir(path)}
 	if err := os.MkdirAll(w.Dir, 0o755); err != nil {
 		return Initialised{}, fmt.Errorf("making the cluster's folder: %w", err)
@@ -51,11 +54,18 @@ func Init(path string, now time.Time) (Initialised, error) {
 		if err != nil {
 			return Initialised{}, err
 		}
-		files = append(files, newFile{path, starter, 0o644}, newFile{w.path(SchemaName), schema, 0o644})
+		text, err := starterNamed(path, named)
+		if err != nil {
+			return Initialised{}, err
+		}
+		files = append(files, newFile{path, text, 0o644}, newFile{w.path(SchemaName), schema, 0o644})
 	} else {
 		cluster, findings := generator.Load(path)
 		if cluster == nil {
 			return Initialised{}, findings
+		}
+		if named != "" && !strings.EqualFold(named, cluster.Name()) {
+			return Initialised{}, fmt.Errorf("%s exists, and names the cluster %s; leave out --name, or use another folder", path, cluster.Name())
 		}
 		name, recipients = cluster.Name(), cluster.Recipients()
 	}
@@ -81,6 +91,17 @@ func Init(path string, now time.Time) (Initialised, error) {
 	}
 	done.Warnings = w.Warnings
 	return done, nil
+}
+
+func starterNamed(path, name string) ([]byte, error) {
+	if name == "" {
+		return starter, nil
+	}
+	text := bytes.Replace(starter, []byte("\nname: demo "), []byte("\nname: "+strconv.QuoteToASCII(name)+" "), 1)
+	if cluster, findings := generator.Parse(path, text); cluster == nil {
+		return nil, fmt.Errorf("--name: %s; %s", findings[0].Cause, findings[0].Remedy)
+	}
+	return text, nil
 }
 
 func missing(path string) bool {

@@ -15,7 +15,7 @@ func TestKeysThatAKilledCommandLeftAreRemoved(t *testing.T) {
 	for name := range stays {
 		must.Do(os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
-	must.Get(Init(filepath.Join(dir, "cluster.yaml"), time.Now()))
+	must.Get(Init(filepath.Join(dir, "cluster.yaml"), "", time.Now()))
 	for name, want := range stays {
 		if missing(filepath.Join(dir, name)) == want {
 			t.Errorf("whether %s stays should be %t", name, want)

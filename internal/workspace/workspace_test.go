@@ -13,7 +13,7 @@ import (
 func initialised(t *testing.T) (open func() *Workspace) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "cluster.yaml")
-	if _, err := Init(path, time.Now()); err != nil {
+	if _, err := Init(path, "", time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	return func() *Workspace {

@@ -4,7 +4,7 @@
 //	parts lint COMMAND...   golangci-lint is on PATH
 //	parts dist COMMAND...   goreleaser is on PATH
 //	parts unit COMMAND...   REKINDLE_KUBE_BIN, REKINDLE_ETCD_BIN, REKINDLE_MINIO, REKINDLE_PROMTOOL and REKINDLE_TOFU
-//	                        are set; as root, so is REKINDLE_GUEST_ROOT, and cloud-init and ansible-inventory are on PATH
+//	                        are set; as root, so is REKINDLE_GUEST_ROOT, and cloud-init, ansible-inventory, ipmitool and ipmi_sim are on PATH
 //	parts lab COMMAND...    what most scenarios need is in the cache
 //	parts vm COMMAND...     so is the emulator
 package main
@@ -92,7 +92,7 @@ func forUnit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.Setenv("REKINDLE_GUEST_ROOT", root), onPath(parts.CloudInit(ctx)))
+	return errors.Join(os.Setenv("REKINDLE_GUEST_ROOT", root), onPath(parts.CloudInit(ctx)), onPath(parts.IPMI(ctx)))
 }
 
 func onPath(dir string, err error) error {

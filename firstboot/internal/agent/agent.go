@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/server"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/patch"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
@@ -28,6 +29,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/settings"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
@@ -64,6 +66,9 @@ type agent struct {
 	follower  *follow.Follower
 	enroller  *enrol.Enroller
 	plans     *trial.Node
+	settings  *settings.Keeper
+	patcher   *patch.Patcher
+	system    host.Recent
 	directory *directory
 	// etcd and keeper are nil on a worker.
 	etcd   *store.Client
@@ -134,6 +139,11 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
 	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
+	a.settings = settings.New(c.plan, c.store.Embedded.Plan)
+	a.patcher = &patch.Patcher{
+		Path: plan.StateDir + "/patch.json", Window: c.plan.Window, Updater: packages.NewUpdater(c.plan), Node: patchedNode{a}, Warn: a.board.Warn,
+	}
+	a.patcher.Load()
 	trying, err := a.addPlans()
 	if err == nil && isCore(c.plan.Node) {
 		err = a.addEtcd()
@@ -156,7 +166,7 @@ func isCore(node plan.Record) bool { return node.Has(pki.Etcd) || node.Has(pki.C
 func (a *agent) addPlans() (trying bool, err error) {
 	a.plans = &trial.Node{
 		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.peers,
-		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders,
+		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders, Busy: a.patcher.Busy, Outdated: a.settings.Withdraw,
 		Has: func(address netip.Addr) bool { _, err := host.LinkOf(address); return err == nil },
 	}
 	if a.running == a.store.Embedded {
@@ -234,7 +244,7 @@ func (a *agent) addControlPlane(ctx context.Context) {
 func (a *agent) addSteps(trying bool, quit func()) {
 	clone := &cloneRole{plan: a.plan, board: a.board, units: a.units, peers: a.peers, follower: a.follower, enroller: a.enroller, quit: quit}
 	m := &machine{
-		plan: a.plan, board: a.board, units: a.units, installer: a.installer, disks: a.disks, plans: a.plans, clone: clone,
+		plan: a.plan, board: a.board, units: a.units, installer: a.installer, disks: a.disks, plans: a.plans, clone: clone, settings: a.settings,
 		drift: host.Drift{Plan: a.plan}, packages: packages.New(a.plan), metadata: host.Table{Name: "rekindle-metadata", Action: host.DropForwarded},
 	}
 	w := newWorker(workerInputs{
@@ -243,7 +253,7 @@ func (a *agent) addSteps(trying bool, quit func()) {
 	})
 	a.steps = m.steps()
 	a.jobs = slices.Concat(a.jobs, w.jobs(), []job{
-		a.follower.Run, a.installer.Run, a.plans.Prepare, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) },
+		a.follower.Run, a.installer.Run, a.plans.Prepare, a.patcher.Run, func(ctx context.Context) { a.peers.Claim(ctx, &a.follower.Claiming) },
 	})
 	if a.plan.Cluster.Metrics {
 		a.jobs = append(a.jobs, a.serveMetrics)
@@ -264,7 +274,7 @@ func (a *agent) server() *server.Server {
 	api := &server.Server{
 		Plan: a.plan, Credentials: a.credentials, Tombstones: a.peers.Tombstones,
 		Status: a.status, Vouch: a.enroller.Vouch, Reset: a.reset, Wipe: a.wipe, Reboot: a.reboot, InstallDisk: installDisk,
-		Plans: a.plans, Etcd: a.member, Informed: func() bool { return a.follower.Picture.Get().Lineage.Cluster != "" && !a.removed() },
+		Patcher: a.patcher, Plans: a.plans, Etcd: a.member, Informed: func() bool { return a.follower.Picture.Get().Lineage.Cluster != "" && !a.removed() },
 		Examiner: &examine.Examiner{Plan: a.plan, Dial: new(net.Dialer).DialContext, Trouble: a.units.Trouble, Policy: a.policy.state},
 	}
 	if a.plan.Cluster.BuiltinNetwork {
@@ -278,6 +288,7 @@ func (a *agent) server() *server.Server {
 	}
 	if c := a.controlPlane; c != nil {
 		api.View, api.Reach, api.Clones, api.Uploads, api.Kubernetes = &c.view, c.reach, &c.clones, c.uploads, c.actAs
+		api.Turns = c.turns()
 	}
 	return api
 }

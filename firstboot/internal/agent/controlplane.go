@@ -109,6 +109,9 @@ func (c *controlPlane) jobs() []job {
 	if c.vip != nil {
 		jobs = append(jobs, c.keepVIP)
 	}
+	if c.plan.Window != nil {
+		jobs = append(jobs, c.watchTurns)
+	}
 	return jobs
 }
 

@@ -8,11 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/packages"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/settings"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
@@ -32,6 +35,7 @@ type machine struct {
 	disks     *disks.Mounter
 	plans     *trial.Node
 	clone     *cloneRole
+	settings  *settings.Keeper
 	// leave comes before a change stops the API server. It is nil unless the node is a control plane.
 	leave func(context.Context)
 
@@ -59,6 +63,8 @@ func (m *machine) steps() []steps.Step {
 			Name: nodeapi.StepPackages, For: "its packages", After: after(nodeapi.StepHost), Every: time.Hour, Wake: &m.packages.Changed,
 			Check: m.packages.Packages,
 		},
+		// A key that was taken out waits for no other step.
+		{Name: nodeapi.StepSettings, For: "its settings", Every: seldom, Check: m.settle},
 		{Name: nodeapi.StepInstall, For: "the downloads", Every: time.Hour, Wake: &m.installer.Changed, Check: func(context.Context) error {
 			return m.installer.Need()
 		}},
@@ -91,7 +97,26 @@ func (m *machine) address(ctx context.Context) error {
 			return err
 		}
 	}
+	// A storage network that is down must not take the node out of the cluster.
+	var missing []string
+	for _, link := range m.plan.Machine.Links {
+		for _, address := range link.Addresses {
+			if found, err := host.LinkOf(address.Addr()); err != nil || found.Attrs().RawFlags&unix.IFF_LOWER_UP == 0 {
+				missing = append(missing, address.String())
+			}
+		}
+	}
+	warning := ""
+	if missing != nil {
+		warning = "no link that is up has " + strings.Join(missing, " or ") + "; check its cable, and its entry in links"
+	}
+	m.board.Warn("links", warning)
 	return host.WriteResolvConf(m.plan.Node.Addresses[0])
+}
+
+func (m *machine) settle(ctx context.Context) error {
+	m.board.Warn("ntp", m.settings.Warning())
+	return m.settings.Settle(ctx, func() bool { return m.board.Done(nodeapi.StepPackages) })
 }
 
 func (m *machine) host(ctx context.Context) error {

@@ -48,8 +48,8 @@ func (a *agent) reboot(ctx context.Context, request nodeapi.Reboot) (answer node
 			answer.NetbootError = err.Error()
 		}
 	}
-	slog.Info("rebooting, as the operator asks")
-	return answer, a.units.Reboot(context.WithoutCancel(ctx))
+	slog.Info("shutting down", "powerOff", request.PowerOff)
+	return answer, a.units.ShutDown(context.WithoutCancel(ctx), request.PowerOff)
 }
 
 func (a *agent) reset(ctx context.Context) (aside nodeapi.Aside, err error) {

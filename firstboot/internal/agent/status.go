@@ -27,6 +27,7 @@ func (a *agent) status() nodeapi.Status {
 		Time: time.Now(), Started: a.started, Booted: booted(), Steps: a.board.Steps(), Warnings: a.board.Warnings(),
 		Epoch: a.follower.Picture.Get().Lineage.Epoch, Plan: a.plans.Status(), Retiring: certs.FindRetiring(a.plan, plan.KubeletDir).List(),
 	}
+	status.System, status.Patch = a.system.System(), a.patcher.Status()
 	if pool := a.plan.Node.Pool; pool != nil {
 		status.Pool = pool.Name
 	}

@@ -63,8 +63,9 @@ type worker struct {
 	// progress is raised when a step of this node or its Node changes; routing also when a site does.
 	progress, routing live.Signal
 
-	images  *artifacts.Importer
-	network podnet.Network
+	runcRuns bool
+	images   *artifacts.Importer
+	network  podnet.Network
 	// These two are true from a flush of nftables until their rules are back.
 	lacksServices, lacksHostPorts bool
 	// registerBy is when a missing Node counts as deleted. It is zero until the kubelet is healthy.
@@ -137,6 +138,13 @@ func (w *worker) jobs() []job {
 func (w *worker) runtime(ctx context.Context) error {
 	if err := w.installer.Need("containerd", "runc"); err != nil {
 		return err
+	}
+	// No unit runs runc, so nothing else would show a trial that it is broken.
+	if !w.runcRuns {
+		if _, err := host.Run(ctx, w.plan.Host.BinDir+"/runc", "--version"); err != nil {
+			return steps.Wait("a runc that runs", err, "choose another release in versions.runc")
+		}
+		w.runcRuns = true
 	}
 	if err := w.units.Keep(ctx, plan.ContainerdUnit, units.DialProbe("unix", containerdSocket)); err != nil {
 		return err

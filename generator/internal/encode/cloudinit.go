@@ -20,8 +20,8 @@ func (in Input) cloudInit(os profiles.OS) (map[string][]byte, error) {
 		UserDataFile: document.Merge(in.userData(os), user, document.Append),
 		MetaDataFile: in.metaData(),
 	}
-	if network := in.Plan.Machine.Network; network != nil && !in.platform().Cloud {
-		documents[NetworkConfigFile] = networkConfig(network, os)
+	if in.Plan.Machine.Network != nil && !in.platform().Cloud {
+		documents[NetworkConfigFile] = networkConfig(in.Plan.Machine, os)
 	}
 	files := map[string][]byte{}
 	for name, doc := range documents {
@@ -38,12 +38,9 @@ func (in Input) metaData() document.Map {
 	return document.Map{"instance-id": "rekindle-" + in.Plan.Cluster.Name + "-" + in.Plan.Node.Name, "local-hostname": in.hostname()}
 }
 
-// ownNetwork returns the network if user-data has to set it up, because no network-config can.
-func (in Input) ownNetwork(os profiles.OS) *plan.Network {
-	if n := in.Plan.Machine.Network; n != nil && (in.platform().Cloud || !translatable(n, os)) {
-		return n
-	}
-	return nil
+// writesNetwork reports whether user-data has to set the network up, because no network-config can.
+func (in Input) writesNetwork(os profiles.OS) bool {
+	return in.Plan.Machine.Network != nil && (in.platform().Cloud || !translatable(in.Plan.Machine, os))
 }
 
 func (in Input) userData(os profiles.OS) document.Map {
@@ -52,8 +49,8 @@ func (in Input) userData(os profiles.OS) document.Map {
 		files = append(files, writeFile(textFile(u.Path(), u.Content)))
 	}
 	var initial []plan.File
-	if network := in.ownNetwork(os); network != nil {
-		initial = daemonFiles(network, os)
+	if in.writesNetwork(os) {
+		initial = daemonFiles(in.Plan.Machine, os)
 	}
 	for _, f := range in.files(os, initial...) {
 		files = append(files, writeFile(f))
@@ -99,15 +96,15 @@ func (in Input) commands(os profiles.OS) []any {
 		reload = []string{"timeout", "30", "systemctl", "try-restart", "systemd-networkd.service"}
 	}
 	commands := []any{[]string{"systemctl", "daemon-reload"}, reload}
-	switch network := in.ownNetwork(os); {
-	case network == nil:
+	switch {
+	case !in.writesNetwork(os):
 	case os.Network == profiles.Networkd:
 		// Some clouds' images use ifupdown.
 		commands = append(commands, []string{"systemctl", "enable", "--now", "--no-block", "systemd-networkd.service"})
 	default:
 		// A link that is up keeps its profile until it is told otherwise.
 		commands = append(commands, []string{"nmcli", "connection", "reload"})
-		for _, c := range connections(network) {
+		for _, c := range connections(in.Plan.Machine) {
 			commands = append(commands, []string{"nmcli", "--wait", "10", "connection", "up", "id", c.id})
 		}
 	}

@@ -139,7 +139,7 @@ func (in Input) initialFiles(os profiles.OS) []plan.File {
 		files = append(files, textFile("/etc/hostname", in.hostname()+"\n"))
 	}
 	if machine.Network != nil {
-		files = append(files, daemonFiles(machine.Network, os)...)
+		files = append(files, daemonFiles(machine, os)...)
 	}
 	switch {
 	case len(machine.NTP) == 0:

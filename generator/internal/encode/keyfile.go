@@ -1,14 +1,17 @@
 package encode
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// trunkUUID lets a VLAN name the link below it, also where only its MAC address is known.
-const trunkUUID = "5b1d6f0e-3c52-4a87-9d41-7e6c0f2a8b93"
+// uuid lets a VLAN name the link below it, also where only its MAC address is known.
+func (c *carrier) uuid() string {
+	return fmt.Sprintf("5b1d6f0e-3c52-4a87-9d41-7e6c0f2a%04x", 0x8b93+c.number)
+}
 
 // connection is one of NetworkManager's profiles, as a keyfile.
 type connection struct {
@@ -40,53 +43,60 @@ func (c *connection) ethernet(macKey, mac string, mtu int) {
 }
 
 // connections returns the profiles in an order in which they can be brought up. The one that has the
-// addresses is called rekindle.
-func connections(n *plan.Network) []*connection {
-	const top = "rekindle"
-	id, kind := top, "ethernet"
-	if n.VLAN != 0 {
-		id = top + "-trunk"
+// node's addresses is called rekindle.
+func connections(m plan.Machine) (all []*connection) {
+	for _, c := range carriers(m) {
+		all = append(all, c.connections()...)
 	}
-	if n.Bond != nil {
-		kind = "bond"
-	}
-	link := newConnection(id, kind)
-	if n.VLAN != 0 {
-		link.set("uuid", trunkUUID)
-	}
-	all := []*connection{link}
-	switch {
-	case n.Bond != nil:
-		link.bond(n)
-		for i, mac := range n.Bond.MACs {
-			port := newConnection(top+"-"+portName(i), "ethernet")
-			port.set("master", bondName)
-			port.set("slave-type", "bond")
-			port.ethernet("mac-address", mac, n.MTU)
-			all = append(all, port)
-		}
-	case n.Interface != "":
-		link.set("interface-name", n.Interface)
-		link.ethernet("", "", n.MTU)
-	default:
-		link.ethernet("mac-address", n.MAC, n.MTU)
-	}
-	if n.VLAN != 0 {
-		link.addresses(&plan.Network{})
-		link = newConnection(top, "vlan")
-		link.set("interface-name", vlanName(n))
-		link.ethernet("", "", n.MTU)
-		link.section("vlan")
-		link.set("id", n.VLAN)
-		link.set("parent", trunkUUID)
-		all = append(all, link)
-	}
-	link.addresses(n)
 	return all
 }
 
-func (c *connection) bond(n *plan.Network) {
-	c.set("interface-name", bondName)
+func (c *carrier) connections() []*connection {
+	const top = "rekindle"
+	id, kind, untagged := top+c.suffix+"-trunk", "ethernet", network{}
+	if c.untagged != nil {
+		id, untagged = top+c.untagged.suffix, *c.untagged
+	}
+	if c.Bond != nil {
+		kind = "bond"
+	}
+	link := newConnection(id, kind)
+	if len(c.vlans) > 0 {
+		link.set("uuid", c.uuid())
+	}
+	all := []*connection{link}
+	switch {
+	case c.Bond != nil:
+		link.bond(c)
+		for i, mac := range c.Bond.MACs {
+			port := newConnection(top+c.suffix+"-"+portName(i), "ethernet")
+			port.set("master", c.bondName)
+			port.set("slave-type", "bond")
+			port.ethernet("mac-address", mac, c.MTU)
+			all = append(all, port)
+		}
+	case c.Interface != "":
+		link.set("interface-name", c.Interface)
+		link.ethernet("", "", c.MTU)
+	default:
+		link.ethernet("mac-address", c.MAC, c.MTU)
+	}
+	link.addresses(untagged)
+	for _, n := range c.vlans {
+		vlan := newConnection(top+n.suffix, "vlan")
+		vlan.set("interface-name", vlanName(n))
+		vlan.ethernet("", "", n.MTU)
+		vlan.section("vlan")
+		vlan.set("id", n.VLAN)
+		vlan.set("parent", c.uuid())
+		vlan.addresses(n)
+		all = append(all, vlan)
+	}
+	return all
+}
+
+func (c *connection) bond(n *carrier) {
+	c.set("interface-name", n.bondName)
 	c.set("autoconnect-slaves", 1)
 	c.ethernet("cloned-mac-address", n.Bond.MACs[0], n.MTU)
 	c.section("bond")
@@ -97,7 +107,7 @@ func (c *connection) bond(n *plan.Network) {
 	}
 }
 
-func (c *connection) addresses(n *plan.Network) {
+func (c *connection) addresses(n network) {
 	c.family(n, "ipv4", netip.Addr.Is4)
 	if leased(n, netip.Addr.Is4) {
 		c.set("dhcp-client-id", "mac")
@@ -105,7 +115,7 @@ func (c *connection) addresses(n *plan.Network) {
 	c.family(n, "ipv6", netip.Addr.Is6)
 }
 
-func (c *connection) family(n *plan.Network, name string, inFamily func(netip.Addr) bool) {
+func (c *connection) family(n network, name string, inFamily func(netip.Addr) bool) {
 	c.section(name)
 	if leased(n, inFamily) {
 		c.set("method", "auto")
@@ -124,6 +134,9 @@ func (c *connection) family(n *plan.Network, name string, inFamily func(netip.Ad
 	c.set("may-fail", false)
 	if i := slices.IndexFunc(n.Gateways, inFamily); i >= 0 {
 		c.set("gateway", n.Gateways[i])
+	}
+	for i, route := range slices.DeleteFunc(slices.Clone(n.Routes), func(r plan.Route) bool { return !inFamily(r.Via) }) {
+		c.set(fmt.Sprint("route", i+1), route.To.String()+","+route.Via.String())
 	}
 	var servers string
 	for _, server := range n.DNS {

@@ -44,6 +44,20 @@ var links = map[string]struct {
 		map[string]int{"Bond=bond0": 2, "Mode=active-backup": 1, "DHCP=ipv4": 1, "ClientIdentifier=mac": 1, "RequiredForOnline=no": 2},
 		map[string]int{"master=bond0": 2, "mode=active-backup": 1, "method=auto": 1, "dhcp-client-id=mac": 1},
 	},
+	"more links": {
+		`address: 192.0.2.11, mac: "52:54:00:00:00:11", links: [{vlan: 7, address: 10.7.0.11/24},
+			{bond: {macs: ["52:54:00:00:02:11", "52:54:00:00:03:11"]}, vlan: 8, mtu: 9000, address: [10.8.0.11/24, "2001:db8:8::11/64"],
+			 routes: [{to: 10.80.0.0/16, via: 10.8.0.1}, {to: "2001:db8:80::/48", via: "2001:db8:8::1"}]},
+			{bond: {macs: ["52:54:00:00:03:11", "52:54:00:00:02:11"]}, vlan: 9, mtu: 1500, address: 10.9.0.11/24}]`,
+		map[string]int{
+			"DHCP=ipv4": 1, "VLAN=vlan7": 1, "VLAN=vlan8": 1, "VLAN=vlan9": 1, "Bond=bond1": 2, "Address=10.7.0.11/24": 1, "Address=10.9.0.11/24": 1, "MTUBytes=9000": 4, "MTUBytes=1500": 1,
+			"Destination=10.80.0.0/16": 1, "Gateway=10.8.0.1": 1, "Destination=2001:db8:80::/48": 1, "RequiredForOnline=no": 6,
+		},
+		map[string]int{
+			"method=auto": 1, "id=7": 1, "id=8": 1, "id=9": 1, "master=bond1": 2, "address1=10.7.0.11/24": 1, "address1=10.9.0.11/24": 1, "mtu=9000": 4, "mtu=1500": 1,
+			"route1=10.80.0.0/16,10.8.0.1": 1, "route1=2001:db8:80::/48,2001:db8:8::1": 1,
+		},
+	},
 	"VLAN by MAC": {
 		static + `vlan: 4094, mac: "52:54:00:00:00:11"`,
 		map[string]int{"VLAN=vlan4094": 1, "Id=4094": 1, "Address=192.0.2.11/24": 1, "MTUBytes=9000": 2, "RequiredForOnline=no": 1},

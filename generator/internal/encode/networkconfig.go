@@ -1,8 +1,10 @@
 package encode
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
+	"strings"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/document"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -11,66 +13,80 @@ import (
 
 // translatable reports whether cloud-init can set a network up from a network-config. Its translation
 // for NetworkManager drops the MTU of a bond or VLAN and a bond's MAC address, and leaves the link
-// below a VLAN to fail for want of a DHCP lease.
-func translatable(n *plan.Network, os profiles.OS) bool {
-	return os.Network == profiles.Networkd || n.Bond == nil && n.VLAN == 0
+// below a VLAN to fail for want of a DHCP lease. It also mixes up the families of routes.
+func translatable(m plan.Machine, os profiles.OS) bool {
+	return os.Network == profiles.Networkd || m.Network.Bond == nil && m.Network.VLAN == 0 && len(m.Links) == 0
 }
 
-// networkConfig keeps to the part of version 2 that cloud-init can translate for any OS. Bonds and
-// VLANs reach only netplan, which takes them as they are.
-func networkConfig(n *plan.Network, os profiles.OS) document.Map {
-	if !translatable(n, os) {
+// networkConfig keeps to the part of version 2 that cloud-init can translate for any OS. Bonds, VLANs
+// and more links reach only netplan, which takes them as they are.
+func networkConfig(m plan.Machine, os profiles.OS) document.Map {
+	if !translatable(m, os) {
 		return document.Map{"config": "disabled"}
 	}
-	newLink := func() document.Map {
-		link := document.Map{"dhcp4": false, "dhcp6": false, "accept-ra": false}
-		if n.MTU != 0 {
-			link["mtu"] = n.MTU
+	ethernets, bonds, vlans := document.Map{}, document.Map{}, document.Map{}
+	for _, c := range carriers(m) {
+		id, link := cmp.Or(c.Interface, strings.TrimPrefix(c.suffix, "-"), "primary"), netplanLink(c.MTU, c.untagged, os)
+		switch {
+		case c.Bond != nil:
+			var ports []any
+			for i, mac := range c.Bond.MACs {
+				port := netplanLink(c.MTU, nil, os)
+				port["match"] = document.Map{"macaddress": mac}
+				ethernets[portName(i)+c.suffix], ports = port, append(ports, portName(i)+c.suffix)
+			}
+			parameters := document.Map{"mode": c.Bond.Mode, "mii-monitor-interval": carrierCheck}
+			if hashes(c.Bond) {
+				parameters["transmit-hash-policy"] = bondHash
+			}
+			maps.Copy(link, document.Map{"interfaces": ports, "macaddress": c.Bond.MACs[0], "parameters": parameters})
+			id, bonds[c.bondName] = c.bondName, link
+		case c.Interface != "":
+		case c.MAC != "":
+			link["match"] = document.Map{"macaddress": c.MAC}
+		default:
+			link["match"] = document.Map{"name": anyEthernet}
 		}
-		return link
+		if c.Bond == nil {
+			ethernets[id] = link
+		}
+		if c.untagged == nil {
+			link["link-local"] = []any{}
+		}
+		for _, n := range c.vlans {
+			vlan := netplanLink(n.MTU, &n, os)
+			vlan["id"], vlan["link"], vlans[vlanName(n)] = n.VLAN, id, vlan
+		}
 	}
-	ethernets := document.Map{}
 	config := document.Map{"version": 2, "ethernets": ethernets}
-	id, link := "primary", newLink()
-	switch {
-	case n.Bond != nil:
-		var ports []any
-		for i, mac := range n.Bond.MACs {
-			port := newLink()
-			port["match"], port["optional"] = document.Map{"macaddress": mac}, true
-			ethernets[portName(i)], ports = port, append(ports, portName(i))
+	for name, links := range map[string]document.Map{"bonds": bonds, "vlans": vlans} {
+		if len(links) > 0 {
+			config[name] = links
 		}
-		parameters := document.Map{"mode": n.Bond.Mode, "mii-monitor-interval": carrierCheck}
-		if hashes(n.Bond) {
-			parameters["transmit-hash-policy"] = bondHash
-		}
-		maps.Copy(link, document.Map{"interfaces": ports, "macaddress": n.Bond.MACs[0], "parameters": parameters})
-		id, config["bonds"] = bondName, document.Map{bondName: link}
-	case n.Interface != "":
-		id = n.Interface
-	case n.MAC != "":
-		link["match"] = document.Map{"macaddress": n.MAC}
-	default:
-		link["match"] = document.Map{"name": anyEthernet}
-	}
-	if n.Bond == nil {
-		ethernets[id] = link
-	}
-	if n.VLAN != 0 {
-		link["link-local"], link["optional"] = []any{}, true
-		link = newLink()
-		link["id"], link["link"] = n.VLAN, id
-		config["vlans"] = document.Map{vlanName(n): link}
-	}
-	if len(n.DHCP) > 0 {
-		leaseAddresses(link, n)
-	} else {
-		staticAddresses(link, n, os)
 	}
 	return config
 }
 
-func leaseAddresses(link document.Map, n *plan.Network) {
+// netplanLink returns a link that has the addresses of a network, or for nil none.
+func netplanLink(mtu int, n *network, os profiles.OS) document.Map {
+	link := document.Map{"dhcp4": false, "dhcp6": false, "accept-ra": false}
+	if mtu != 0 {
+		link["mtu"] = mtu
+	}
+	if !n.awaited() {
+		link["optional"] = true
+	}
+	switch {
+	case n == nil:
+	case len(n.DHCP) > 0:
+		leaseAddresses(link, *n)
+	default:
+		staticAddresses(link, *n, os)
+	}
+	return link
+}
+
+func leaseAddresses(link document.Map, n network) {
 	link["dhcp4"], link["dhcp-identifier"] = leased(n, netip.Addr.Is4), "mac"
 	link["dhcp6"], link["accept-ra"] = leased(n, netip.Addr.Is6), leased(n, netip.Addr.Is6)
 	if n.MTU != 0 {
@@ -79,7 +95,7 @@ func leaseAddresses(link document.Map, n *plan.Network) {
 	}
 }
 
-func staticAddresses(link document.Map, n *plan.Network, os profiles.OS) {
+func staticAddresses(link document.Map, n network, os profiles.OS) {
 	link["addresses"] = document.List(n.Addresses)
 	var routes []any
 	for _, gateway := range n.Gateways {
@@ -99,6 +115,9 @@ func staticAddresses(link document.Map, n *plan.Network, os profiles.OS) {
 			}
 			routes = append(routes, route)
 		}
+	}
+	for _, route := range n.Routes {
+		routes = append(routes, document.Map{"to": route.To.String(), "via": route.Via.String()})
 	}
 	if routes != nil {
 		link["routes"] = routes

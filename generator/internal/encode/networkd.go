@@ -6,43 +6,50 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// networkdFiles returns files whose paths start with stem. The one for the link that has the
+// networkdFiles returns files whose paths start with stem. The one for the link that has the node's
 // addresses is stem.network.
-func networkdFiles(n *plan.Network, stem string) []plan.File {
+func networkdFiles(c *carrier, stem string) []plan.File {
 	var files []plan.File
 	add := func(suffix string, f *iniFile) { files = append(files, textFile(stem+suffix, f.String())) }
 
-	link := networkdLink(n, n.VLAN == 0, func(f *iniFile) { matchEthernet(f, n) })
-	if bond := n.Bond; bond != nil {
-		ports := networkdLink(n, false, func(f *iniFile) {
+	link := networkdLink(c.MTU, c.untagged.awaited(), func(f *iniFile) { matchEthernet(f, c.network) })
+	if c.Bond != nil {
+		ports := networkdLink(c.MTU, false, func(f *iniFile) {
 			// A port takes the bond's address, and keeps only its permanent one.
-			for _, mac := range bond.MACs {
+			for _, mac := range c.Bond.MACs {
 				f.set("PermanentMACAddress", mac)
 			}
 			f.set("Type", "ether")
 		})
-		ports.set("Bond", bondName)
-		add("-ports.network", ports)
-		add("-bond.netdev", networkdBond(bond))
-		link = networkdLink(n, n.VLAN == 0, func(f *iniFile) { f.set("Name", bondName) })
+		ports.set("Bond", c.bondName)
+		add(c.suffix+"-ports.network", ports)
+		add(c.suffix+"-bond.netdev", networkdBond(c.bondName, c.Bond))
+		link = networkdLink(c.MTU, c.untagged.awaited(), func(f *iniFile) { f.set("Name", c.bondName) })
 	}
-	if n.VLAN != 0 {
+	for _, n := range c.vlans {
 		link.set("VLAN", vlanName(n))
+	}
+	if c.untagged == nil {
 		link.set("LinkLocalAddressing", "no")
 		link.set("IPv6AcceptRA", false)
-		add("-trunk.network", link)
+		add(c.suffix+"-trunk.network", link)
+	} else {
+		networkdAddresses(link, *c.untagged)
+		add(c.untagged.suffix+".network", link)
+	}
+	for _, n := range c.vlans {
 		vlan := netdev(vlanName(n), "vlan")
 		vlan.section("VLAN")
 		vlan.set("Id", n.VLAN)
-		add("-vlan.netdev", vlan)
-		link = networkdLink(n, true, func(f *iniFile) { f.set("Name", vlanName(n)) })
+		add(n.suffix+"-vlan.netdev", vlan)
+		link := networkdLink(n.MTU, n.awaited(), func(f *iniFile) { f.set("Name", vlanName(n)) })
+		networkdAddresses(link, n)
+		add(n.suffix+".network", link)
 	}
-	networkdAddresses(link, n)
-	add(".network", link)
 	return files
 }
 
-func matchEthernet(f *iniFile, n *plan.Network) {
+func matchEthernet(f *iniFile, n network) {
 	switch {
 	case n.Interface != "":
 		f.set("Name", n.Interface)
@@ -56,17 +63,17 @@ func matchEthernet(f *iniFile, n *plan.Network) {
 }
 
 // networkdLink starts a .network file, and leaves its Network section open.
-func networkdLink(n *plan.Network, addressed bool, match func(*iniFile)) *iniFile {
+func networkdLink(mtu int, awaited bool, match func(*iniFile)) *iniFile {
 	f := &iniFile{}
 	f.section("Match")
 	match(f)
-	if n.MTU != 0 || !addressed {
+	if mtu != 0 || !awaited {
 		f.section("Link")
 	}
-	if n.MTU != 0 {
-		f.set("MTUBytes", n.MTU)
+	if mtu != 0 {
+		f.set("MTUBytes", mtu)
 	}
-	if !addressed {
+	if !awaited {
 		f.set("RequiredForOnline", "no")
 	}
 	f.section("Network")
@@ -81,8 +88,8 @@ func netdev(name, kind string) *iniFile {
 	return f
 }
 
-func networkdBond(bond *plan.Bond) *iniFile {
-	f := netdev(bondName, "bond")
+func networkdBond(name string, bond *plan.Bond) *iniFile {
+	f := netdev(name, "bond")
 	f.set("MACAddress", bond.MACs[0])
 	f.section("Bond")
 	f.set("Mode", bond.Mode)
@@ -93,7 +100,7 @@ func networkdBond(bond *plan.Bond) *iniFile {
 	return f
 }
 
-func networkdAddresses(f *iniFile, n *plan.Network) {
+func networkdAddresses(f *iniFile, n network) {
 	v4, v6 := leased(n, netip.Addr.Is4), leased(n, netip.Addr.Is6)
 	f.set("IPv6AcceptRA", v6)
 	for _, address := range n.Addresses {
@@ -126,5 +133,10 @@ func networkdAddresses(f *iniFile, n *plan.Network) {
 			f.set("Gateway", gateway)
 			f.set("GatewayOnLink", true)
 		}
+	}
+	for _, route := range n.Routes {
+		f.section("Route")
+		f.set("Destination", route.To)
+		f.set("Gateway", route.Via)
 	}
 }

@@ -67,8 +67,8 @@ func (in Input) guestinfo(os profiles.OS, config string) ([]byte, error) {
 		meta := in.metaData()
 		// Any process in the VM, a pod's too, can read a variable until it is cleared.
 		meta["redact"] = []any{"userdata"}
-		if network := in.Plan.Machine.Network; network != nil {
-			meta["network"] = networkConfig(network, os)
+		if in.Plan.Machine.Network != nil {
+			meta["network"] = networkConfig(in.Plan.Machine, os)
 		}
 		var text []byte
 		text, metaErr = document.YAML(meta)

@@ -34,6 +34,7 @@ func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 		Manifests:    l.manifests(v.Get("manifests")),
 		Pos:          v.Pos,
 	}
+	c.Versions, c.Window = l.versions(v.Get("versions"), c.Kubernetes.Version), l.window(v.Get("maintenance").Get("window"), c.Artifacts.Offline)
 	entries := l.nodes(v.Get("defaults"), v.Get("nodes"), len(items(v.Get("pools"))) > 0)
 	for _, e := range entries {
 		c.Nodes = append(c.Nodes, e.Node)
@@ -44,6 +45,7 @@ func (l *loader) cluster(v *spec.Value) *spec.Cluster {
 	c.Network = l.network(v.Get("network"), c.API, entries)
 	c.Kubernetes.CoreDNS = l.coreDNS(v.Get("kubernetes").Get("coreDNS"), c.Network)
 	c.Pools = l.pools(v, c, entries)
+	l.checkDetours(c.Nodes, c.Pools)
 	l.checkClouds(c, v.Get("artifacts").Get("url"))
 	if cni := v.Get("network").Get("cni"); c.Network.BuiltinCNI && !refused(cni) && !c.Kubernetes.KubeProxyEnabled {
 		l.Warn(v.Get("kubernetes").Get("kubeProxy").Get("enabled").Pos, "without kube-proxy, the built-in pod network leaves Services and cluster DNS unreachable", "turn it on, or set network.cni to none and bring a pod network that replaces it")

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/coreos/go-systemd/v22/unit"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
@@ -103,45 +100,4 @@ func (l *loader) filesFor(e *entry) []spec.File {
 	}
 	slices.SortFunc(files, func(a, b spec.File) int { return cmp.Compare(a.Path, b.Path) })
 	return files
-}
-
-var unitName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9:_.\\-]{0,150}(@[A-Za-z0-9:_.\\-]{0,80})?\.(service|socket|timer|path|mount|automount|swap|target|slice)$`)
-
-func (l *loader) units(v *spec.Value) []spec.Unit {
-	var units []spec.Unit
-	seen := map[string]spec.Pos{}
-	for _, item := range items(v) {
-		name := item.Get("name")
-		u := spec.Unit{Name: textOr(name, ""), Content: textOr(item.Get("content"), ""), Pos: item.Pos}
-		installable := l.installable(item.Get("content"))
-		u.Enabled = boolOr(item.Get("enabled"), installable)
-		first, repeated := seen[u.Name]
-		switch {
-		case !given(name):
-		case !unitName.MatchString(u.Name):
-			l.Error(name.Pos, quote(u.Name)+" is not the name of a unit", "end it with its type, as in backup.service; a drop-in goes under files")
-		case repeated:
-			l.Error(name.Pos, fmt.Sprintf("the unit %s is already on line %d", u.Name, first.Line), "keep one of them")
-		case u.Enabled && !installable:
-			l.Error(item.Get("enabled").Pos, "the unit "+u.Name+" has no [Install] section, so enabling it would do nothing", "add one, such as WantedBy=multi-user.target, or remove enabled")
-		default:
-			seen[u.Name] = name.Pos
-			units = append(units, u)
-		}
-	}
-	return units
-}
-
-// installable checks a unit's content and reports whether systemd can enable it. A unit of the
-// image, which has no content here, is taken on trust.
-func (l *loader) installable(content *spec.Value) bool {
-	if textOr(content, "") == "" {
-		return true
-	}
-	options, err := unit.DeserializeOptions(strings.NewReader(content.Text))
-	if err != nil || len(options) == 0 {
-		l.Error(content.Pos, "the content is not a systemd unit", fmt.Sprintf("write Key=value lines under [Section] headings after a |, each line shorter than %d bytes", unit.SYSTEMD_LINE_MAX))
-		return true
-	}
-	return slices.ContainsFunc(options, func(o *unit.UnitOption) bool { return o.Section == "Install" })
 }

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"net"
@@ -203,20 +204,29 @@ func (l *loader) checkDistinct(nodes []*spec.Node) {
 		for _, a := range n.Addresses {
 			claim("the address "+a.IP.String(), a.Pos)
 		}
+		macs := n.MACs()
+		for _, link := range n.Links {
+			for _, a := range link.Addresses {
+				claim("the address "+a.Addr().String(), link.Pos)
+			}
+			for _, mac := range macsOf(link.Network) {
+				if !slices.Contains(macs, mac) {
+					macs = append(macs, mac)
+					claim("the MAC address "+mac, link.Pos)
+				}
+			}
+		}
+		if n.BMC != nil {
+			claim("the BMC "+n.BMC.Address.String(), n.BMC.Pos)
+		}
 	}
 }
 
 // checkMTUs warns of links that differ. A static link with no MTU is taken to have Ethernet's; the
 // MTU of any other is not known here.
 func (l *loader) checkMTUs(nodes []*spec.Node) {
-	const ethernet = 1500
 	var first *spec.Node
-	mtu := func(n *spec.Node) int {
-		if n.MTU == 0 {
-			return ethernet
-		}
-		return n.MTU
-	}
+	mtu := func(n *spec.Node) int { return cmp.Or(n.MTU, ethernetMTU) }
 	for _, n := range nodes {
 		switch {
 		case !n.Static() && (!n.OwnsLink() || n.MTU == 0):

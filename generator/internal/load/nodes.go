@@ -15,7 +15,8 @@ import (
 // entry is an entry of nodes, or the defaults. Each is read once, on its own, and then merged.
 type entry struct {
 	*spec.Node
-	files    []file // before they are chosen by role
+	files    []file     // before they are chosen by role
+	units    []roleUnit // likewise
 	gateways []placed
 	dns      []placed
 	value    *spec.Value
@@ -53,10 +54,12 @@ func (l *loader) nodes(defaultsValue, list *spec.Value, hasPools bool) []*entry 
 	}
 	total, shared := 0, textSize(defaults.value)
 	for _, e := range entries {
+		e.Units = l.unitsFor(e)
 		e.Files = l.filesFor(e)
 		l.checkOSVersion(e)
 		l.checkLink(e)
 		l.checkLayers(e)
+		l.checkLinks(e)
 		l.checkDisks(e)
 		l.checkImage(e)
 		if total += shared + textSize(e.value) + e.localSize(); total > MaxTotalBytes {
@@ -70,7 +73,7 @@ func (l *loader) nodes(defaultsValue, list *spec.Value, hasPools bool) []*entry 
 var osVersionForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func (l *loader) entry(v *spec.Value) *entry {
-	e := &entry{value: v, files: l.files(v.Get("files")), gateways: l.gateways(v.Get("gateway")), dns: l.addressList(v.Get("dns"), "the DNS server")}
+	e := &entry{value: v, files: l.files(v.Get("files")), units: l.units(v.Get("units")), gateways: l.gateways(v.Get("gateway")), dns: l.addressList(v.Get("dns"), "the DNS server")}
 	e.Node = &spec.Node{
 		Name:          l.name(v.Get("name"), "the node's name"),
 		Roles:         l.roles(v.Get("roles")),
@@ -84,6 +87,7 @@ func (l *loader) entry(v *spec.Value) *entry {
 		MTU:           intOr(v.Get("mtu"), 0),
 		Bond:          l.bond(v.Get("bond")),
 		VLAN:          intOr(v.Get("vlan"), 0),
+		Links:         l.links(v.Get("links")),
 		Install:       l.disk(v.Get("install")),
 		Image:         l.ownImage(v.Get("image")),
 		Packages:      l.packages(v.Get("packages")),
@@ -98,7 +102,6 @@ func (l *loader) entry(v *spec.Value) *entry {
 		KubeletArgs:   l.args(v.Get("kubelet").Get("args")),
 		KubeletConfig: foreign(v.Get("kubelet").Get("config")),
 		Containerd:    l.containerd(v.Get("containerd")),
-		Units:         l.units(v.Get("units")),
 		Butane:        foreign(v.Get("butane")),
 		CloudConfig:   foreign(v.Get("cloudConfig")),
 		Pos:           v.Pos,

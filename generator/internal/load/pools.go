@@ -63,6 +63,7 @@ func (l *loader) pools(file *spec.Value, c *spec.Cluster, nodes []*entry) []*spe
 		l.inherit(e, defaults)
 		l.checkOSVersion(e)
 		l.checkDisks(e)
+		e.Units = l.unitsFor(e)
 		e.Name, e.Files = l.poolName(v.Get("name")), l.filesFor(e)
 		if total += textSize(defaults.value) + textSize(v) + e.localSize(); total > MaxTotalBytes {
 			l.Error(e.Pos, fmt.Sprintf("the settings and files of all pools together pass the limit of %d MiB", MaxTotalBytes>>20), "have a unit download large files instead")

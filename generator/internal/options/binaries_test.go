@@ -35,7 +35,7 @@ func run(t *testing.T, program string, args ...string) (string, bool) {
 }
 
 func newChecker(program string) *checker {
-	kubernetes, etcd := releases(spec.Version{Major: 1, Minor: 34})
+	kubernetes, etcd := releases(&spec.Cluster{Kubernetes: spec.Kubernetes{Version: spec.Version{Major: 1, Minor: 34}}})
 	if program == "etcd" {
 		return &checker{release: etcd, judged: map[mention]bool{}}
 	}

@@ -17,7 +17,7 @@ func Check(c *spec.Cluster) spec.Findings {
 	if k.Version.Major != 1 || k.Version.Minor < profiles.OldestMinor {
 		return nil
 	}
-	kubernetes, etcd := releases(k.Version)
+	kubernetes, etcd := releases(c)
 	ch := checker{release: kubernetes, judged: map[mention]bool{}}
 
 	shared := k.FeatureGates

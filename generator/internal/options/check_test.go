@@ -157,7 +157,7 @@ func TestTooManyUnknownNamesEndInAnError(t *testing.T) {
 
 func TestEveryReleaseHasUsableTables(t *testing.T) {
 	for minor := profiles.OldestMinor; minor <= profiles.NewestMinor; minor++ {
-		kubernetes, etcd := releases(spec.Version{Major: 1, Minor: minor})
+		kubernetes, etcd := releases(&spec.Cluster{Kubernetes: spec.Kubernetes{Version: spec.Version{Major: 1, Minor: minor}}})
 		if etcd.Options == nil {
 			t.Fatalf("there are no tables for %s", etcd)
 		}

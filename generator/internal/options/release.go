@@ -20,7 +20,8 @@ type release struct {
 	newerPatch   bool   // than its tables
 }
 
-func releases(v spec.Version) (kubernetes, etcd release) {
+func releases(c *spec.Cluster) (kubernetes, etcd release) {
+	v := c.Kubernetes.Version
 	minor := min(v.Minor, profiles.NewestMinor)
 	kubernetes = release{
 		Options: profiles.LookupOptions("kubernetes", 1, minor),
@@ -29,14 +30,14 @@ func releases(v spec.Version) (kubernetes, etcd release) {
 	}
 	kubernetes.newerPatch = v.HasPatch && v.Patch > number(kubernetes.Version, 2)
 
-	profile, _ := profiles.Kubernetes(minor) // the loader refuses older releases, and minor is capped above
+	profile := c.Release() // the loader refuses a pinned etcd that has no tables
 	etcd = release{project: "etcd", title: "etcd", major: number(profile.Etcd, 0), minor: number(profile.Etcd, 1)}
 	etcd.Options = etcd.at(etcd.minor)
 	etcd.version = fmt.Sprintf("%d.%d", etcd.major, etcd.minor)
 	return kubernetes, etcd
 }
 
-// number returns one of the three numbers of a version from profiles. Those are compiled in, so one that is
+// number returns one of the three numbers of a version that is compiled in, or that the loader has checked. So one that is
 // malformed is a bug, which would otherwise have options checked against the wrong release.
 func number(version string, index int) int {
 	n, err := strconv.Atoi(strings.Split(strings.TrimPrefix(version, "v"), ".")[index])

@@ -24,7 +24,7 @@ type dnsValues struct {
 }
 
 func newDNSValues(c *spec.Cluster, controlPlanes int) dnsValues {
-	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
+	release := c.Release()
 	dns := dnsValues{
 		CoreDNS: c.Kubernetes.CoreDNS,
 		Image:   quoted(release.CoreDNSImage()), Address: quoted(c.Network.DNSAddress().String()), Domain: quoted(c.Network.DNSDomain),
@@ -91,7 +91,7 @@ func targets(c *spec.Cluster) []target {
 		{Name: "kube-controller-manager", Label: "component", LabelValue: "kube-controller-manager", Role: controlPlane, PortName: secure, Port: plan.ControllerManagerPort},
 		{Name: "kube-proxy", Label: "k8s-app", LabelValue: "kube-proxy", PortName: plain, Port: plan.KubeProxyMetricsPort},
 	}
-	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
+	release := c.Release()
 	for i, t := range all {
 		all[i].Image = quoted(release.PauseImage())
 		all[i].served = c.Kubernetes.Metrics && (t.Name != "kube-proxy" || c.Kubernetes.KubeProxyEnabled)

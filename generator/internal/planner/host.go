@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,8 @@ func (n node) host() plan.Host {
 	h := plan.Host{
 		BinDir: n.os.BinDir, Modules: n.modules(), Sysctls: n.ownSysctls(), Programs: n.programs(), Packages: n.packages(),
 		KeepSwap: n.keepsSwap(), SysctlFloors: maps.Clone(sysctlFloors),
+		Updater:        plan.Updater(cmp.Or(n.os.Updater, string(n.os.PackageManager))),
+		NetworkManager: n.os.Network == profiles.NetworkManager, User: n.os.User, TimePool: n.os.TimePool,
 	}
 	for _, s := range n.Sysctls {
 		h.Sysctls[s.Name] = s.Value

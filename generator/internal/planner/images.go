@@ -10,7 +10,7 @@ import (
 
 // Images returns the names of the images that every node preloads, sorted.
 func Images(c *spec.Cluster) []string {
-	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
+	release := c.Release()
 	names := append([]string{release.PauseImage()}, c.Artifacts.Images...)
 	if c.Kubernetes.CoreDNS.Enabled {
 		names = append(names, release.CoreDNSImage())

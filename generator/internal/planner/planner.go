@@ -109,6 +109,7 @@ func (p *Planner) plan(n node, generation int) (*Node, error) {
 		Artifacts:    n.artifacts(p.inputs.Digests),
 		Images:       n.images(p.inputs.Archives),
 		Units:        n.units(),
+		Window:       p.cluster.Window,
 		Certificates: n.certificates(p.inputs.Secrets.ServingChain()),
 	}
 	if n.Has(spec.ControlPlane) {
@@ -168,8 +169,7 @@ type node struct {
 // newNode relies on the loader, which accepts only an OS that has a profile.
 func newNode(c *spec.Cluster, n *spec.Node) node {
 	os, _ := profiles.LookupOS(string(n.OS))
-	release, _ := profiles.Kubernetes(c.Kubernetes.Version.Minor)
-	return node{Node: n, cluster: c, os: os, release: release}
+	return node{Node: n, cluster: c, os: os, release: c.Release()}
 }
 
 func (n node) program(name string) string { return n.os.BinDir + "/" + name }
@@ -224,6 +224,9 @@ func (n node) machine() (plan.Machine, error) {
 		OS: string(n.OS), OSVersion: n.OSVersion, Arch: string(n.Arch), Platform: string(n.Platform),
 		NTP: n.NTP, SSHKeys: n.SSHKeys,
 		Network: n.Link(), Install: n.Install.Selector(), EtcdDisk: n.EtcdDisk.Selector(),
+	}
+	for _, link := range n.Links {
+		m.Links = append(m.Links, link.Link)
 	}
 	for _, d := range n.Disks {
 		m.Disks = append(m.Disks, d.Disk)

@@ -89,3 +89,6 @@ func (f fallback) String() string {
 	}
 	return values + f.rule
 }
+
+// DefaultFirmware is that of a machine with a BMC.
+const DefaultFirmware = "uefi"

@@ -24,12 +24,16 @@ kubernetes: {version: 1.37.2}
 defaults:
   os: flatcar
   files: [{path: /etc/a, content: a}]
+  bmc: {user: admin, password: "env:BMC"}
+  links: [{bond: {macs: ["52:54:00:00:01:11"]}, address: 10.0.0.11/24}]
 nodes:
   - name: w-1
     address: [192.0.2.21, "2001:db8::21"]
     bond: {macs: ["52:54:00:00:00:21", "52:54:00:00:00:22"]}
     files: [{path: /etc/b, content: b}]
-  - {name: cp-1, roles: [control-plane], address: [192.0.2.11, "2001:db8::11"]}
+    bmc: {address: "ipmi://192.0.2.121"}
+    links: [{bond: {macs: ["52:54:00:00:01:21"]}, address: 10.0.0.21/24}]
+  - {name: cp-1, roles: [control-plane], interface: eno1, address: [192.0.2.11, "2001:db8::11"]}
 pools:
   - name: clones
     ranges: [192.0.2.128/28, "2001:db8:1::/124"]

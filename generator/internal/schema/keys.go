@@ -62,6 +62,16 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 			{name: "stubDomains", shape: table, elem: &key{shape: list, elem: lines}, doc: "Domains that have servers of their own, written likewise."},
 		}},
 	}},
+	{name: "versions", shape: object, doc: "Releases to run in place of those that go with `kubernetes.version`, each written as `1.4.4`.", keys: []*key{
+		{name: "etcd", doc: "The release of etcd."},
+		{name: "containerd", doc: "The release of containerd."},
+		{name: "runc", doc: "The release of runc."},
+		{name: "cniPlugins", doc: "The release of the CNI plugins."},
+		{name: "coredns", doc: "The release of CoreDNS."},
+	}},
+	{name: "maintenance", shape: object, doc: "What nodes do by themselves.", keys: []*key{
+		{name: "window", doc: "When they update their OS and reboot, one at a time, such as `Sat,Sun 02:00-05:00 Europe/Berlin`. Without days it is daily, and without a zone in UTC."},
+	}},
 	{name: "etcd", shape: object, doc: "The cluster's database.", keys: []*key{
 		argsOf("etcd"),
 		{name: "snapshots", shape: object, doc: "Snapshots that each etcd node saves to its own disk.", keys: []*key{
@@ -155,6 +165,8 @@ var nodeKeys = []*key{
 	{name: "gateway", shape: list, elem: lines, doc: "The default gateway for a static address, or an IPv4 and an IPv6 one."},
 	{name: "dns", shape: list, elem: lines, doc: "The addresses of DNS servers, for a node with a static address."},
 	{name: "ntp", shape: list, elem: lines, doc: "The names or addresses of time servers."},
+	linksKey,
+	bmcKey,
 	installKey,
 	imageKey,
 	etcdDiskKey,
@@ -183,6 +195,7 @@ var nodeKeys = []*key{
 		{name: "content", shape: text, doc: "The unit file. Leave it out to enable or disable a unit of the image."},
 		{name: "enabled", shape: boolean, fallback: fallback{rule: "true, unless its content has no [Install] section"},
 			doc: "Whether the unit starts at boot."},
+		{name: "roles", shape: list, elem: roles, doc: "It is only for nodes that have one of these roles."},
 	}}},
 	{name: "butane", shape: foreign, doc: "Butane to merge last, on Flatcar and Fedora CoreOS. Its lists append to Rekindle's."},
 	{name: "cloudConfig", shape: foreign, doc: "Cloud-config to merge last, on Debian, Ubuntu and Rocky. Its lists append to Rekindle's."},

@@ -27,6 +27,8 @@ var oneMachine = map[string]string{
 	"dns":       linkOfClones,
 	"bond":      linkOfClones,
 	"vlan":      linkOfClones,
+	"links":     linkOfClones,
+	"bmc":       "remove it; the hypervisor powers clones",
 	"etcdDisk":  "remove it; clones run no etcd",
 	"image":     "remove it; clones start from their template",
 	"install":   "remove it, and declare the machines that netboot under nodes",

@@ -6,9 +6,15 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// OwnsLink reports whether Rekindle configures the node's link. No image knows of a bond or a VLAN,
-// so these are set up also where DHCP gives the addresses.
-func (n *Node) OwnsLink() bool { return n.Static() || n.Bond != nil || n.VLAN != 0 }
+// ExtraLink is an entry of links. Those on one link or bond select it in the same way.
+type ExtraLink struct {
+	plan.Link
+	Pos Pos
+}
+
+// OwnsLink reports whether Rekindle configures the node's link. No image knows of a bond or a VLAN, and one that is
+// told of other links forgets its own. So these are set up also where DHCP gives the addresses.
+func (n *Node) OwnsLink() bool { return n.Static() || n.Bond != nil || n.VLAN != 0 || len(n.Links) > 0 }
 
 // Link returns the node's network as a plan holds it, or nil if the network is left alone.
 func (n *Node) Link() *plan.Network {
@@ -19,10 +25,7 @@ func (n *Node) Link() *plan.Network {
 	if n.Bond == nil {
 		link.Interface, link.MAC = n.Interface, n.MAC.String()
 	} else {
-		link.Bond = &plan.Bond{Mode: n.Bond.Mode}
-		for _, mac := range n.Bond.MACs {
-			link.Bond.MACs = append(link.Bond.MACs, mac.String())
-		}
+		link.Bond = n.Bond.Planned()
 	}
 	for _, a := range n.Addresses {
 		if a.Static() {
@@ -32,4 +35,13 @@ func (n *Node) Link() *plan.Network {
 		}
 	}
 	return link
+}
+
+// Planned returns the bond as a plan holds it.
+func (b *Bond) Planned() *plan.Bond {
+	planned := &plan.Bond{Mode: b.Mode}
+	for _, mac := range b.MACs {
+		planned.MACs = append(planned.MACs, mac.String())
+	}
+	return planned
 }

@@ -20,6 +20,8 @@ type Cluster struct {
 	Recipients   []string      // age recipients of the secrets file
 	CertLifetime time.Duration // of component certificates
 	Kubernetes   Kubernetes
+	Versions     Versions
+	Window       *plan.Window // nil when not declared
 	Etcd         Etcd
 	API          API
 	Network      Network

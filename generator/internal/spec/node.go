@@ -71,6 +71,8 @@ type Node struct {
 	Bond      *Bond            // nil when not declared
 	VLAN      int              // zero when not declared
 	NTP       []string         // host names or addresses
+	Links     []ExtraLink      // in the order declared
+	BMC       *BMC             // nil when not declared
 
 	Install  *Disk  // nil when not declared
 	Image    Image  // zero when not declared

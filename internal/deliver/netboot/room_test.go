@@ -78,7 +78,7 @@ func roomOf(t *testing.T, cluster string) *room {
 	dir := t.TempDir()
 	r := &room{t: t, file: filepath.Join(dir, "cluster.yaml"), out: filepath.Join(dir, "out")}
 	r.write(r.file, cluster)
-	must.Get(workspace.Init(r.file, time.Now()))
+	must.Get(workspace.Init(r.file, "", time.Now()))
 	r.edit("", "")
 	fetched := map[string]bool{}
 	for _, n := range r.workspace.Cluster.Nodes() {

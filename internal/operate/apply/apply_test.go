@@ -352,7 +352,7 @@ func TestADiffIsShownOnceForNodesThatDifferInAddress(t *testing.T) {
 
 func TestACloneThatNeedsAReimageIsNoSuccess(t *testing.T) {
 	b := newBench(t, "nodes:\n", "pools: [{name: burst, ranges: [192.0.2.128/25]}]\nnodes:\n")
-	b.edit("name: burst,", "name: burst, ntp: [192.0.2.100],")
+	b.edit("name: burst,", "name: burst, osVersion: lts,")
 	b.conduct = func() {
 		b.finish()
 		b.rollout.Nodes = append(b.rollout.Nodes, nodeapi.Progress{Name: "burst-000007", Phase: nodeapi.PhaseReimage})

@@ -168,19 +168,23 @@ func (a Answer) Serves() bool { return a.Done(nodeapi.StepAPIServer) && !a.Remov
 
 // Spare decides, by these answers, whether the cluster can do without a node. See quorum.Spare.
 func (as Answers) Spare(node Node, absence quorum.Absence) (cost string, err error) {
+	if target := as.Of(node); !target.Answered() {
+		return "", Explain(node, target.Err)
+	}
+	return as.SpareUnheard(node, absence)
+}
+
+// SpareUnheard is Spare for a node that need not answer. Its etcd member may be voting all the same.
+func (as Answers) SpareUnheard(node Node, absence quorum.Absence) (cost string, err error) {
 	seen := func(a Answer) quorum.Node {
 		stays := !a.Node.Removed && !a.Node.Undeclared
 		return quorum.Node{Peer: a.Node.Peer(), Etcd: a.Etcd(), ControlPlane: a.Node.Has(pki.ControlPlane) && stays, Serving: a.Serves()}
-	}
-	target := as.Of(node)
-	if !target.Answered() {
-		return "", Explain(node, target.Err)
 	}
 	var others []quorum.Node
 	for _, a := range as.Where(func(a Answer) bool { return a.Node.Name != node.Name }) {
 		others = append(others, seen(a))
 	}
-	cost, refusal := quorum.Spare(seen(target), others, absence)
+	cost, refusal := quorum.Spare(seen(as.Of(node)), others, absence)
 	if refusal != nil {
 		return "", refusal
 	}

@@ -1,19 +1,22 @@
-// Package reboot takes machines down and up again, one at a time and drained, while the cluster
-// goes on: into the system on their disk, or into the installer. Each node lifts its own cordon when
+// Package reboot takes machines down and up again, in turn and drained, while the cluster
+// goes on: into the system on their disk, into a newer one, or into the installer. Each node lifts its own cordon when
 // it is back, so a run can be interrupted at any point.
 package reboot
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
 	"github.com/rekindle-k8s/rekindle/internal/drain"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/operate/bmc"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/pki"
@@ -33,16 +36,25 @@ type Operator struct {
 	DeleteLocalData bool
 	// Snapshots is the folder that gets one before an etcd node is reimaged.
 	Snapshots string
+	// BMCs are those of the nodes that have one, by name.
+	BMCs map[string]*bmc.Controller
+	// Parallel is how many workers may be down at once. Zero means one.
+	Parallel int
 }
 
+// writing keeps apart the lines of nodes that are taken side by side.
+var writing sync.Mutex
+
 func (o *Operator) say(format string, args ...any) {
+	writing.Lock()
+	defer writing.Unlock()
 	fmt.Fprintf(o.Progress, format+"\n", args...)
 }
 
 // survey asks some nodes, and all that the cluster rests on.
 func (o *Operator) survey(ctx context.Context, nodes ...fleet.Node) fleet.Answers {
 	return o.Fleet.Survey(ctx, o.Fleet.Where(func(n fleet.Node) bool {
-		return n.Has(pki.Etcd) || n.Has(pki.ControlPlane) || among(nodes, n)
+		return isCore(n) || among(nodes, n)
 	}))
 }
 
@@ -140,17 +152,39 @@ func (o *Operator) noRollout(ctx context.Context, answers fleet.Answers) error {
 	return nil
 }
 
-// restartAll stops at the first node that fails, so that a fault costs one node.
-func (o *Operator) restartAll(ctx context.Context, restarts []*restart, outcome string) error {
-	for i, r := range restarts {
-		began := time.Now()
-		if err := r.take(ctx); err != nil {
-			if left := restarts[i+1:]; len(left) > 0 {
-				return fmt.Errorf("%w; not touched: %s", err, fleet.Names(left))
-			}
-			return err
+// restartAll begins no other node once one has failed, so that a fault costs few. Those that the cluster rests on come first, and go alone.
+func (o *Operator) restartAll(ctx context.Context, restarts []*restart, outcome string) (failed error) {
+	ended, running := make(chan error), 0
+	for len(restarts) > 0 && failed == nil || running > 0 {
+		if len(restarts) == 0 || failed != nil || running >= max(o.Parallel, 1) {
+			failed, running = errors.Join(failed, <-ended), running-1
+			continue
 		}
-		fmt.Fprintf(o.Results, "%s is %s and back, after %s.\n", r.node, outcome, time.Since(began).Round(time.Second))
+		r := restarts[0]
+		restarts = restarts[1:]
+		take := func() error {
+			began := time.Now()
+			if err := r.take(ctx); err != nil {
+				return err
+			}
+			writing.Lock()
+			defer writing.Unlock()
+			fmt.Fprintf(o.Results, "%s is %s and back, after %s.\n", r.node, outcome, time.Since(began).Round(time.Second))
+			return nil
+		}
+		if isCore(r.node) {
+			failed = take()
+		} else {
+			running++
+			go func() { ended <- take() }()
+		}
 	}
-	return nil
+	return untouched(failed, restarts)
+}
+
+func untouched(failed error, left []*restart) error {
+	if failed != nil && len(left) > 0 {
+		return fmt.Errorf("%w; not touched: %s", failed, fleet.Names(left))
+	}
+	return failed
 }

@@ -59,7 +59,7 @@ func (b *bench) reboot(names ...string) error {
 	for _, name := range names {
 		nodes = append(nodes, b.Machine(name).Node)
 	}
-	return b.Reboot(b.ctx, nodes)
+	return b.Reboot(b.ctx, nodes, false)
 }
 
 // expect checks an error's text, of which an empty one stands for success, and all that was changed.

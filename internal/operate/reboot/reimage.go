@@ -11,13 +11,16 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/arming"
 	"github.com/rekindle-k8s/rekindle/internal/deliver/netboot"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/internal/operate/localdata"
 	"github.com/rekindle-k8s/rekindle/internal/operate/snapshot"
+	"github.com/rekindle-k8s/rekindle/internal/quorum"
 	"github.com/rekindle-k8s/rekindle/internal/workspace"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-// Reimage arms each node that does not answer. The others it drains, arms and reboots in turn, so
+// Reimage arms each node that does not answer, and netboots it if it has a BMC. The others it drains, arms and reboots in turn, so
 // that a power cut finds at most one of them armed. An arming lasts for expires.
 func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expires time.Duration) error {
 	var nodes []fleet.Node
@@ -36,8 +39,26 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	for _, a := range inOrder(targets.Where(fleet.Answer.Answered)) {
 		restarts = append(restarts, &restart{Operator: o, node: a.Node, install: installOf[a.Node.Name], expires: expires})
 	}
-	if len(restarts) > 0 && !o.Armings.Served() {
-		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(restarts))
+	// Of the silent nodes, the cold ones have a BMC, and somebody has to boot the others.
+	var cold []*restart
+	for _, a := range silent.Where(func(a fleet.Answer) bool { return o.BMCs[a.Node.Name] != nil }) {
+		joined := fleet.Answer{Status: nodeapi.Status{Joined: true}}
+		cold = append(cold, &restart{Operator: o, node: a.Node, install: installOf[a.Node.Name], before: joined})
+	}
+	if booted := slices.Concat(restarts, cold); len(booted) > 0 && !o.Armings.Served() {
+		return fmt.Errorf("no `rekindle serve` runs on this output folder, so %s would only boot from disk again; start it first", fleet.Names(booted))
+	}
+	// A node of release 96550ac cannot power itself off, and reboots as if it had no BMC.
+	able := slices.DeleteFunc(slices.Clone(restarts), func(r *restart) bool { return answers.Of(r.node).Status.System == nil })
+	if err := o.checkBMCs(ctx, slices.Concat(able, cold)); err != nil {
+		return err
+	}
+	hung := slices.DeleteFunc(slices.Clone(cold), func(r *restart) bool { return !r.bmc.on })
+	if err := spareAll(hung, answers); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(hung, func(r *restart) bool { return r.node.Has(pki.Worker) }); i >= 0 && !o.DeleteLocalData && !slices.ContainsFunc(answers, fleet.Answer.Serves) {
+		return fmt.Errorf("%s is on and silent, and without an API server its local volumes cannot be listed, so nothing was changed; pass --%s to wipe it all the same", hung[i], localdata.Flag)
 	}
 	for _, r := range restarts {
 		if err := r.checkInstallDisk(ctx); err != nil {
@@ -58,7 +79,10 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	}
 	o.warnOfSilent(silent, answers, installOf)
 	if len(restarts) > 0 {
-		o.say("Running, and so to be drained and rebooted%s: %s.", oneAtATime(restarts), fleet.Names(restarts))
+		o.say("Running, and so to be drained and rebooted%s: %s.", o.pace(restarts), fleet.Names(restarts))
+	}
+	if len(hung) > 0 {
+		o.say("On and silent, and so to have their power cut with no drain: %s.", fleet.Names(hung))
 	}
 	if err := o.Confirm("Reimage " + fleet.Names(nodes) + "?"); err != nil {
 		return err
@@ -72,10 +96,14 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		o.say("Saved a snapshot of etcd as %s.", saved.Path)
 	}
 	// One that was only rebooting would be left running and armed, for the next power cut to wipe.
-	if up := o.Fleet.Survey(ctx, silent.Nodes()).Where(fleet.Answer.Answered); len(up) > 0 {
+	answers = o.survey(ctx, silent.Nodes()...)
+	if up := answers.Where(func(a fleet.Answer) bool { return a.Answered() && among(silent.Nodes(), a.Node) }); len(up) > 0 {
 		return fmt.Errorf("%s came up meanwhile, so nothing was changed; run this again", fleet.Names(up))
 	} else if ctx.Err() != nil {
 		return fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
+	}
+	if err := spareAll(hung, answers); err != nil {
+		return err
 	}
 	until := time.Now().Add(expires)
 	for _, a := range silent {
@@ -84,13 +112,45 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		}
 		fmt.Fprintf(o.Results, "%s is armed until %s.\n", a, until.Format(time.DateTime))
 	}
-	if len(silent) > 0 {
+	if manual := silent.Where(func(a fleet.Answer) bool { return o.BMCs[a.Node.Name] == nil }); len(manual) > 0 {
 		if !o.Armings.Served() {
 			o.say("Start `rekindle serve` on this output folder.")
 		}
-		o.say("Boot %s from the network, and follow with `rekindle wait`.", fleet.Names(silent))
+		o.say("Boot %s from the network, and follow with `rekindle wait`.", fleet.Names(manual))
 	}
-	return o.restartAll(ctx, restarts, "reinstalled")
+	began := time.Now()
+	// One after the other, which also spares the rack's fuses.
+	for i, r := range cold {
+		if err := r.coldStart(ctx); err != nil {
+			return fmt.Errorf("%w; armed and not booted: %s", err, fleet.Names(cold[i:]))
+		}
+		r.armed, r.ordered, r.accepted = true, true, true
+		fmt.Fprintf(o.Results, "%s is powered on, to boot from the network.\n", r.node)
+	}
+	if err := o.restartAll(ctx, restarts, "reinstalled"); err != nil {
+		return err
+	}
+	for _, r := range cold {
+		if err := r.await(ctx, r.comeBack); err != nil {
+			return err
+		}
+		fmt.Fprintf(o.Results, "%s is installed and has joined, after %s.\n", r.node, time.Since(began).Round(time.Second))
+	}
+	return nil
+}
+
+// spareAll asks about machines that are on and silent, whose etcd members may be voting, or hold the only data.
+func spareAll(hung []*restart, answers fleet.Answers) error {
+	for _, r := range hung {
+		if !r.node.Has(pki.Etcd) {
+			continue
+		}
+		if _, err := answers.SpareUnheard(r.node, quorum.Reimage); err != nil {
+			return fmt.Errorf("%s is on and silent, and the other etcd nodes have no quorum without it, so nothing was changed; "+
+				"to reimage it all the same, run `rekindle power %[1]s off` first", r.node)
+		}
+	}
+	return nil
 }
 
 // checkInstallDisk asks the node now what its installer would say only once it is drained and down.

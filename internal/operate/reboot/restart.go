@@ -20,6 +20,8 @@ const (
 	poll = 250 * time.Millisecond
 	// explainEvery is how often a wait that lasts is shown with its error and remedy.
 	explainEvery = 30 * time.Second
+	// patchHangs is how long one phase of a patch lasts before a reboot may cut it short.
+	patchHangs = 30 * time.Minute
 	// orderTimeout covers the node's own calls to etcd and to the other members.
 	orderTimeout = 3 * fleet.CallTimeout
 )
@@ -33,12 +35,17 @@ type restart struct {
 	expires time.Duration
 	// undrained is true if the operator has agreed to do without a drain.
 	undrained bool
+	// bmc is nil unless that is to power the machine on again. With staysOff nothing does.
+	bmc      *switched
+	staysOff bool
 
 	before fleet.Answer
 	// cordoned has no API until the Node may have been cordoned.
 	cordoned drain.Node
 	// warned is true once a leak of its config has been reported.
 	armed, warned bool
+	// dark is true while the machine is off or on its way there, and will not come back by itself.
+	dark bool
 	// ordered is true once the node may have been told to reboot, and accepted once it has said so.
 	ordered, accepted bool
 }
@@ -67,7 +74,18 @@ func (r *restart) take(ctx context.Context) error {
 	if err != nil && !r.ordered {
 		return r.giveUp(ctx, err)
 	}
-	if err == nil {
+	if r.dark = r.bmc != nil; r.dark {
+		if err == nil {
+			err = r.powerDown(ctx)
+		}
+		if err == nil && !r.staysOff {
+			err = r.powerOn(ctx)
+		}
+		if r.dark = false; err != nil {
+			return fmt.Errorf("%w; %s may be left off, so run this again", err, r.node)
+		}
+	}
+	if err == nil && !r.staysOff {
 		err = r.await(ctx, r.comeBack)
 	}
 	return err
@@ -83,7 +101,7 @@ func (r *restart) await(ctx context.Context, step func(context.Context) (nodeapi
 		switch {
 		case err == nil && wait.For == "":
 			return nil
-		case fleet.Ended(ctx) && r.ordered:
+		case fleet.Ended(ctx) && r.ordered && !r.dark:
 			return fmt.Errorf("%w; %s is %s; it carries on by itself, and `rekindle wait` follows it", context.Cause(ctx), r.node, last)
 		case fleet.Ended(ctx):
 			return fmt.Errorf("%w; %s is %s", context.Cause(ctx), r.node, last)
@@ -103,6 +121,9 @@ func (r *restart) await(ctx context.Context, step func(context.Context) (nodeapi
 
 // spared waits out a passing fault, such as the election that the node before has caused.
 func (r *restart) spared(answers fleet.Answers) nodeapi.Wait {
+	if status := answers.Of(r.node).Status; status.Patch.Phase.Disruptive() && status.Time.Sub(status.Patch.Since) < patchHangs {
+		return nodeapi.Wait{For: "its patch to end", Error: status.Patch.Wait.String()}
+	}
 	if _, err := answers.Spare(r.node, r.absence(answers.Of(r.node))); err != nil {
 		return nodeapi.Wait{For: "the cluster to be able to spare it", Error: err.Error()}
 	}
@@ -152,9 +173,11 @@ func (r *restart) goDown(ctx context.Context) (nodeapi.Wait, error) {
 	if wait := r.spared(answers); wait.For != "" {
 		return wait, nil
 	}
-	request := nodeapi.Reboot{BootID: r.before.Status.BootID, LosesEtcd: r.losesEtcd(now)}
+	request := nodeapi.Reboot{BootID: r.before.Status.BootID, LosesEtcd: r.losesEtcd(now), PowerOff: r.bmc != nil}
 	if r.install != nil {
-		request.NetbootFrom = r.install.MACs
+		if r.bmc == nil {
+			request.NetbootFrom = r.install.MACs
+		}
 		if !r.armed {
 			if !r.Armings.Served() {
 				return nodeapi.Wait{For: "`rekindle serve` to run again"}, nil

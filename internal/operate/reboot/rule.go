@@ -8,6 +8,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
+func isCore(n fleet.Node) bool { return n.Has(pki.Etcd) || n.Has(pki.ControlPlane) }
+
 func holdsData(a fleet.Answer) bool { return a.Etcd().Holds == nodeapi.HoldsData }
 
 // inOrder puts the nodes that the cluster rests on first: those that are ailing, since the others
@@ -15,7 +17,7 @@ func holdsData(a fleet.Answer) bool { return a.Etcd().Holds == nodeapi.HoldsData
 func inOrder(answers fleet.Answers) fleet.Answers {
 	rank := func(a fleet.Answer) int {
 		switch {
-		case !a.Node.Has(pki.Etcd) && !a.Node.Has(pki.ControlPlane):
+		case !isCore(a.Node):
 			return 3
 		case !a.Status.Joined:
 			return 0

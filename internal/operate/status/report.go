@@ -41,6 +41,9 @@ type Report struct {
 	// Denied are the clones that have lately asked to enrol in vain.
 	Denied []nodeapi.DeniedClone `json:"denied,omitempty"`
 
+	// Wide adds what each node runs to the table.
+	Wide bool `json:"-"`
+
 	// uncounted is true while the clones have yet to be asked for.
 	uncounted bool
 	// refounded is true unless a control plane has today's keys.
@@ -57,6 +60,8 @@ type Row struct {
 	// Pool is set for a clone, and Gone if that is no longer at its address.
 	Pool string `json:"pool,omitempty"`
 	Gone bool   `json:"gone,omitempty"`
+	// Power is what its BMC says, for a node that has one and does not answer.
+	Power Power `json:"power,omitempty"`
 	// Step is the first that is not done, on a node that answers.
 	Step     nodeapi.StepName `json:"step,omitempty"`
 	Wait     nodeapi.Wait     `json:"wait,omitzero"`
@@ -178,6 +183,10 @@ func (r Row) State() string {
 	switch {
 	case r.Gone:
 		return "gone"
+	case r.Power == PoweredOff:
+		return "powered-off"
+	case r.Power == PoweredOn:
+		return "on-silent"
 	case r.Reach != fleet.Answering:
 		return string(r.Reach)
 	case r.Joined:

@@ -21,22 +21,28 @@ func (r Report) lines(rows []Row) []string {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	showPlans := r.hasPlans()
-	add := func(before, plan, after string) {
+	add := func(before, plan, system, after string) {
 		if showPlans {
 			before += "\t" + plan
 		}
+		if r.Wide {
+			before += "\t" + system
+		}
 		fmt.Fprintln(columns, before+"\t"+after)
 	}
-	add("NODE\tADDRESS\tSTEP\tETCD", "PLAN", "WAITING FOR")
+	add("NODE\tADDRESS\tSTEP\tETCD", "PLAN", "OS\tKERNEL\tKUBERNETES\tCONTAINERD\tREBOOT", "WAITING FOR")
 	var details grouped
 	for _, row := range rows {
-		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), cmp.Or(oneLine(row.Wait.Subject()), "-"))
+		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), row.systemCells(), cmp.Or(oneLine(row.Wait.Subject()), "-"))
 		details.add(row, strings.TrimSuffix(strings.TrimPrefix(row.Wait.Error+"; "+row.Wait.Remedy, "; "), "; "))
 	}
 	_ = columns.Flush() // a strings.Builder does not fail
 	for _, row := range r.Nodes {
 		for _, warning := range row.Warnings {
 			details.add(row, "warning: "+warning)
+		}
+		if row.Status != nil && row.Status.Patch.Wait.For != "" {
+			details.add(row, "its patch is "+row.Status.Patch.Wait.String())
 		}
 		if text, remedy := r.KeysTrouble(row); text != "" {
 			details.add(row, text+"; "+remedy)
@@ -67,6 +73,22 @@ func (r Report) lines(rows []Row) []string {
 		lines = append(lines, "note: "+note)
 	}
 	return append(lines, r.tally())
+}
+
+// systemCells returns the columns of a wide table.
+func (r Row) systemCells() string {
+	cells := []string{"-", "-", "-", "-", "-"}
+	if r.Status != nil {
+		cells[2], cells[3] = r.Status.Plan.Versions.Kubelet.String(), r.Status.Plan.Versions.Containerd.String()
+	}
+	if r.Status != nil && r.Status.System != nil {
+		system := r.Status.System
+		cells[0], cells[1], cells[4] = cmp.Or(oneLine(system.OS), "-"), oneLine(system.Kernel), "no"
+		if system.RebootDue != "" {
+			cells[4] = "due"
+		}
+	}
+	return strings.Join(cells, "\t")
 }
 
 // grouped says once what many nodes say alike.

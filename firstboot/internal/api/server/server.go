@@ -15,6 +15,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/examine"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/api/peers"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/patch"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
@@ -36,6 +37,7 @@ type Server struct {
 	Reboot      func(context.Context, nodeapi.Reboot) (nodeapi.Rebooting, error)
 	InstallDisk func(plan.Installation) nodeapi.InstallDisk
 	Plans       Plans
+	Patcher     *patch.Patcher
 	Examiner    *examine.Examiner
 	// Informed reports whether the node has heard from the cluster and goes on doing so, and thus knows which credentials are revoked.
 	Informed func() bool
@@ -48,7 +50,8 @@ type Server struct {
 	View   *live.Value[nodeapi.View]
 	Reach  func(ctx context.Context, node string) error
 	Clones *approver.Clones
-	// Uploads and Kubernetes too. That returns the API server's URL, and a transport that acts as somebody.
+	// Turns, Uploads and Kubernetes too. That returns the API server's URL, and a transport that acts as somebody.
+	Turns      *patch.Turns
 	Uploads    *rollout.Uploads
 	Kubernetes func(pki.Subject) (string, *http.Transport, error)
 }
@@ -97,6 +100,9 @@ func (s *Server) routes() []rule {
 		{exchange(nodeapi.RouteWipe, s.wipe), "", noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteReset, s.reset), "", noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RouteUpdates, s.updates), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RoutePatch, s.patch), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RouteTurn, s.turn), pki.ControlPlane, anyNode, pki.FullAccess},
 		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane), pki.FullAccess},
 		{exchange(nodeapi.RouteOffer, s.offer), "", withRole(pki.ControlPlane), pki.FullAccess},

@@ -105,6 +105,8 @@ func TestWhoMayCallWhat(t *testing.T) {
 		{"a worker does", vouch(worker), nodeapi.CodeForbidden},
 		{"a control plane resets", reset(peer), nodeapi.CodeForbidden},
 		{"or reboots", reboot(peer, "this"), nodeapi.CodeForbidden},
+		{"or orders a patch", peer.Patch(ctx, nodeapi.PatchOrder{ID: "a"}), nodeapi.CodeForbidden},
+		{"the operator takes a node's turn to patch", operator.Turn(ctx, nodeapi.Turn{}), nodeapi.CodeInvalid},
 		{"the operator does", reboot(operator, "this"), 0},
 		{"and names no boot", reboot(operator, ""), nodeapi.CodeInvalid},
 		{"a control plane asks about the disks", failure(peer.InstallDisk(ctx, plan.Installation{})), nodeapi.CodeForbidden},

@@ -65,7 +65,13 @@ func (t *term) act(ctx context.Context, o Observation, d Decision) Record {
 	for _, name := range d.Drain {
 		node := cmp.Or(t.drains[name], &drain.Node{Name: name, Reason: drain.ForRollout})
 		drains[name], node.EvictBare = node, !r.KeepBarePods
-		do(name, "to be drained", func(ctx context.Context, _ Node) error { return t.drain(ctx, node) }, func() {
+		do(name, "to be drained", func(ctx context.Context, n Node) error {
+			// A patch would lift the cordon that it has set.
+			if s := n.Status; s != nil && (s.Patch.Phase.Disruptive() || s.Patch.Phase == nodeapi.PatchEnding) {
+				return errors.New("it is patching its OS")
+			}
+			return t.drain(ctx, node)
+		}, func() {
 			r.Turns[slices.IndexFunc(r.Turns, func(turn Turn) bool { return turn.Node == name })].Draining = false
 		})
 	}

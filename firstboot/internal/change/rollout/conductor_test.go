@@ -9,9 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +21,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/etcdtest"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
@@ -53,29 +51,7 @@ func newCluster(t *testing.T) *cluster {
 
 // startEtcd restores a snapshot first, if one is named.
 func startEtcd(t *testing.T, snapshot string) *clientv3.Client {
-	bin := os.Getenv("REKINDLE_ETCD_BIN")
-	if bin == "" {
-		t.Skip("REKINDLE_ETCD_BIN is not set")
-	}
-	t.Chdir(t.TempDir()) // a socket's path must be short
-	command := func(program string, args ...string) *exec.Cmd {
-		return exec.CommandContext(t.Context(), filepath.Join(bin, program),
-			append(args, "--data-dir=data", "--initial-advertise-peer-urls=unix://peer:0", "--initial-cluster=default=unix://peer:0")...)
-	}
-	if snapshot != "" {
-		if said, err := command("etcdutl", "snapshot", "restore", snapshot).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, said)
-		}
-	}
-	etcd := command("etcd", "--unsafe-no-fsync", "--listen-client-urls=unix://client:0", "--advertise-client-urls=unix://client:0", "--listen-peer-urls=unix://peer:0")
-	if err := etcd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = etcd.Wait() })
-	client := must.Get(store.Dial(nil, "unix://client:0"))
-	t.Cleanup(func() { _ = client.Close() })
-	must.Get(client.Get(t.Context(), "up")) // it waits for etcd
-	return client
+	return etcdtest.Start(t, snapshot, store.Dial)
 }
 
 func (c *cluster) seal(name string, serial int, content string) []byte {

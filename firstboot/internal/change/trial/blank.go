@@ -105,6 +105,9 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 		}
 		if chosen, why, err = Choose(n.Store.Embedded, committed, answer, keys); err != nil {
 			n.heard.Store(false)
+			if committed != nil && committed.Plan != nil && committed.Ref.Serial > n.Running.Ref.Serial {
+				err = errors.Join(err, n.Outdated(ctx, committed.Plan))
+			}
 			return n.needsConfig(err, answer)
 		}
 	}

@@ -73,7 +73,7 @@ func TestWhichPlanABlankNodeRuns(t *testing.T) {
 		}
 	}
 
-	keyed := func(p *plan.Plan) { p.Machine.SSHKeys = []string{"retired"} }
+	virtual := func(p *plan.Plan) { p.Machine.Platform = "qemu" }
 	issuing := func(issuer string) func(*plan.Plan) {
 		return func(p *plan.Plan) {
 			p.Units, p.APIServer.Issuers = []plan.Unit{{Name: plan.APIServerUnit}}, []string{issuer}
@@ -84,11 +84,11 @@ func TestWhichPlanABlankNodeRuns(t *testing.T) {
 		t.Errorf("a new control plane like the others: %v", err)
 	}
 	for want, row := range map[string]struct{ embedded, committed *plan.Opened }{
-		"(sshKeys), and plan 1 in its config is older":     {choosePlan(1, 33, keyed), current},
-		"plan 5 in its config is from a lock file":         {choosePlan(5, 34, keyed), current},
+		"(platform), and plan 1 in its config is older":    {choosePlan(1, 33, virtual), current},
+		"plan 5 in its config is from a lock file":         {choosePlan(5, 34, virtual), current},
 		"plan 6 in its config is outside the version skew": {choosePlan(6, 35, moved), current},
 		"plan 7 in its config differs in what nothing can": {choosePlan(7, 34, moved, renumbered), current},
-		"plan 7 in its config is unsafe: pods hold tokens": {choosePlan(7, 34, keyed, issuing("b")), choosePlan(5, 34, issuing("a"))},
+		"plan 7 in its config is unsafe: pods hold tokens": {choosePlan(7, 34, virtual, issuing("b")), choosePlan(5, 34, issuing("a"))},
 		"has other encryption keys, issuers":               {choosePlan(1, 34, issuing("b")), nil},
 		"a kubelet of 1.30.0 does not fit":                 {choosePlan(1, 30), nil},
 		"plan 6 is outside the version skew":               {choosePlan(6, 30, reborn), current},

@@ -37,6 +37,10 @@ type Node struct {
 	Holders func() []artifacts.Holder
 	// Has reports whether the machine has an address.
 	Has func(netip.Addr) bool
+	// Busy returns a refusal while something else has the node out of service.
+	Busy func() error
+	// Outdated is called with a plan that the cluster has committed, if that is newer and the node cannot take it.
+	Outdated func(context.Context, *plan.Plan) error
 
 	outline string
 	// heard is true once any node has confirmed that Running is the right plan, which is enough to start
@@ -268,6 +272,9 @@ func (n *Node) Try(ctx context.Context, order nodeapi.Try) error {
 		return nodeapi.Errorf(nodeapi.CodeRefused, "a running node cannot change its %s", strings.Join(append(o.change.Impossible, o.change.Reimage...), ", "))
 	case o.ready() != nil:
 		return nodeapi.Errorf(nodeapi.CodeNotYet, "%s is %v", n.Self.Name, o.ready())
+	}
+	if err := n.Busy(); err != nil {
+		return err
 	}
 	if state.Trial, err = n.newTrial(ctx, order); err != nil {
 		return err

@@ -3,37 +3,19 @@ package store
 import (
 	"errors"
 	"net/netip"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/plan"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/etcdtest"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
 // onEtcd returns a registry on a real etcd.
 func onEtcd(t *testing.T) (*Records, *pki.Root) {
-	bin := os.Getenv("REKINDLE_ETCD_BIN")
-	if bin == "" {
-		t.Skip("REKINDLE_ETCD_BIN is not set")
-	}
-	ctx := t.Context()
-	t.Chdir(t.TempDir()) // a socket's path must be short
-	etcd := exec.CommandContext(ctx, filepath.Join(bin, "etcd"), "--data-dir=data", "--unsafe-no-fsync",
-		"--listen-client-urls=unix://client:0", "--advertise-client-urls=unix://client:0",
-		"--listen-peer-urls=unix://peer:0", "--initial-advertise-peer-urls=unix://peer:0", "--initial-cluster=default=unix://peer:0")
-	if err := etcd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = etcd.Wait() })
 	root := must.Get(must.Get(pki.NewSecrets("demo", time.Now())).Root())
-	r := &Records{Etcd: must.Get(Dial(nil, "unix://client:0")), Trust: root.Trust}
-	t.Cleanup(func() { _ = r.Etcd.Close() })
-	must.Get(r.Etcd.Get(ctx, "up")) // it waits for etcd
-	return r, root
+	return &Records{Etcd: etcdtest.Start(t, "", Dial), Trust: root.Trust}, root
 }
 
 // Several approvers work at once, each from what it has read.

@@ -35,10 +35,14 @@ func (apt) has(ctx context.Context, name string) bool {
 	return err == nil && slices.Contains(strings.Fields(string(states)), "installed")
 }
 
-func (a apt) install(ctx context.Context, names []string) error {
-	// A power cut in an earlier install makes apt refuse all work until this has run. If it fails,
-	// apt says so too, or mends the cause.
+// finish completes an install that a power cut has ended, since apt refuses all work until then. If it fails,
+// apt says so too, or mends the cause.
+func (a apt) finish(ctx context.Context) {
 	_ = a.run(ctx, "dpkg", "--force-confold", "--configure", "--pending")
+}
+
+func (a apt) install(ctx context.Context, names []string) error {
+	a.finish(ctx)
 	// One repository that is down must not keep the node from the packages of another.
 	stale := a.run(ctx, "apt-get", "update", "--quiet", "--error-on=any")
 	// With confold, a package's own config does not replace one of the user's files.

@@ -50,7 +50,7 @@ type try struct {
 
 // New returns the installer of a plan.
 func New(p *plan.Plan) *Installer {
-	r := &runner{proxy: p.Sources.Proxy, dir: plan.RunDir}
+	r := newRunner(p.Sources.Proxy, plan.RunDir)
 	return &Installer{host: p.Host, offline: p.Sources.Offline, manager: managerOf(p.Host.Packages.Manager, r), runner: r}
 }
 

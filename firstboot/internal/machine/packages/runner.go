@@ -20,8 +20,14 @@ type runner struct {
 	proxy plan.Proxy
 	// dir takes their output for a moment.
 	dir string
+	// free has room for the one command that may run.
+	free chan struct{}
 	// current is nil between commands.
 	current atomic.Pointer[command]
+}
+
+func newRunner(proxy plan.Proxy, dir string) *runner {
+	return &runner{proxy: proxy, dir: dir, free: make(chan struct{}, 1)}
 }
 
 // A command is one that has been started.
@@ -31,9 +37,14 @@ type command struct {
 	said  *os.File
 }
 
+func (c *command) output() (string, error) {
+	text, err := io.ReadAll(io.NewSectionReader(c.said, 0, 1<<24))
+	return string(text), err
+}
+
 func (c *command) lastWords() string {
-	text, _ := io.ReadAll(io.NewSectionReader(c.said, 0, 1<<24)) // the command's name is still of use
-	return lastWords(string(text))
+	text, _ := c.output() // the command's name is still of use
+	return lastWords(text)
 }
 
 // slow is how long a command runs before the node says what it is doing.
@@ -48,22 +59,50 @@ func (r *runner) overdue() error {
 	return fmt.Errorf("%s has been running for %d minutes: %s", c.name, time.Since(c.began)/time.Minute, cmp.Or(c.lastWords(), "it has said nothing"))
 }
 
-// run lets a command outlive firstboot, which a new plan restarts, since a package that is cut off
-// half-way may be left broken. So it gets a scope of its own, and writes to a file and not a pipe.
 func (r *runner) run(ctx context.Context, program string, args ...string) error {
+	_, err := r.output(ctx, program, args...)
+	return err
+}
+
+// output lets a command outlive ctx and firstboot, which a new plan restarts, since a package that is cut off
+// half-way may be left broken.
+func (r *runner) output(ctx context.Context, program string, args ...string) (string, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return "", err
 	}
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case r.free <- struct{}{}:
+	}
+	var text string
+	ended := make(chan error, 1)
+	go func() {
+		defer func() { <-r.free }()
+		var err error
+		text, err = r.scoped(program, args)
+		ended <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-ended:
+		return text, err
+	}
+}
+
+// scoped gives a command a scope of its own, and has it write to a file and not a pipe.
+func (r *runner) scoped(program string, args []string) (string, error) {
 	if err := os.MkdirAll(r.dir, 0o755); err != nil {
-		return err
+		return "", err
 	}
 	said, err := os.CreateTemp(r.dir, "packages")
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer said.Close()
 	if err := os.Remove(said.Name()); err != nil {
-		return err
+		return "", err
 	}
 	cmd := exec.Command("systemd-run", append([]string{"--scope", "--quiet", "--collect", "--", program}, args...)...)
 	// The proxy's password is in no argument and no file. needrestart would restart Kubernetes' units.
@@ -78,9 +117,9 @@ func (r *runner) run(ctx context.Context, program string, args ...string) error 
 	r.current.Store(c)
 	defer r.current.Store(nil)
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w: %s", c.name, err, c.lastWords())
+		return "", fmt.Errorf("%s: %w: %s", c.name, err, c.lastWords())
 	}
-	return nil
+	return c.output()
 }
 
 var (

@@ -15,14 +15,18 @@ func (m *Manager) ShuttingDown(ctx context.Context) bool {
 	return err == nil && state.Value.Value() == "stopping"
 }
 
-// Reboot starts an orderly reboot. It does not wait.
-func (m *Manager) Reboot(ctx context.Context) error {
+// ShutDown starts an orderly reboot, or has the machine power itself off. It does not wait.
+func (m *Manager) ShutDown(ctx context.Context, powerOff bool) error {
+	verb := "reboot"
+	if powerOff {
+		verb = "poweroff"
+	}
 	conn, err := m.connection(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err := conn.StartUnitContext(ctx, "reboot.target", "replace-irreversibly", nil); err != nil {
-		return fmt.Errorf("asking systemd to reboot: %w", err)
+	if _, err := conn.StartUnitContext(ctx, verb+".target", "replace-irreversibly", nil); err != nil {
+		return fmt.Errorf("asking systemd to %s: %w", verb, err)
 	}
 	return nil
 }

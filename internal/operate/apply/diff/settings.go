@@ -77,7 +77,7 @@ func flatten[T any](value T) ([]string, error) {
 }
 
 // durations are the fields whose number counts nanoseconds.
-var durations = []string{"cluster.certLifetime", "snapshots.every"}
+var durations = []string{"cluster.certLifetime", "snapshots.every", "window.opens", "window.closes"}
 
 // leaves gives a list's items no index, so that adding one changes no other line.
 func leaves(path string, value json.RawMessage) []string {
