@@ -103,11 +103,12 @@ func (o *Operator) newOS() {
 	o.publish()
 }
 
+// newKey also gives the node another DNS server, which takes a drain.
 func (o *Operator) newKey() {
 	seed := fmt.Appendf(nil, "%032d", o.fresh())
 	key, err := ssh.NewPublicKey(ed25519.NewKeyFromSeed(seed).Public())
 	o.c.Must(err)
-	o.c.Edit(fmt.Sprintf("nodes: [{name: %s, sshKeys: [%s]}]", pick(o, o.c.Names()), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))))
+	o.c.Edit(fmt.Sprintf("nodes: [{name: %s, dns: [192.0.2.%d], sshKeys: [%s]}]", pick(o, o.c.Names()), 200+o.fresh()%50, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))))
 	o.publish()
 }
 

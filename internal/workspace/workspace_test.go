@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/generator"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 func initialised(t *testing.T) (open func() *Workspace) {
@@ -72,5 +73,18 @@ func TestARemovalIsRecordedEvenIfTheLockFileWasLost(t *testing.T) {
 	generate(t, open())
 	if n := open().Lock.Nodes["w-1"]; n.Generation != 5 {
 		t.Errorf("w-1 is %+v", n)
+	}
+}
+
+func TestInitNamesANewCluster(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cluster.yaml")
+	if done, err := Init(path, "a: b", time.Now()); err == nil || done.Created != nil {
+		t.Errorf("what is no name gives %v and %v", done.Created, err)
+	}
+	if _, err := Init(path, "2027", time.Now()); err != nil || must.Get(Open(path)).Cluster.Name() != "2027" {
+		t.Errorf("the cluster has another name (%v)", err)
+	}
+	if _, err := Init(path, "other", time.Now()); err == nil {
+		t.Error("another name for the same file was passed over in silence")
 	}
 }

@@ -47,7 +47,7 @@ func nextSecrets(s *pki.Secrets, furthest pki.Stage, kinds []pki.KeyKind, startO
 	others := furthest.ID != own.ID && furthest.Number() >= own.Number()
 	replaceable := furthest.Phase() == pki.TrustPhase && furthest.Step <= own.Step+1
 	switch {
-	case others && !(replaceable && startOver):
+	case others && (!replaceable || !startOver):
 		remedy := "get that copy, which holds the new keys"
 		if replaceable {
 			remedy += "; if it is lost, --start-over makes others, since none is in use yet"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/internal/testkit/fleettest"
 )
 
@@ -202,5 +203,22 @@ func TestScreenErasesWhatItDrew(t *testing.T) {
 	s.Close()
 	if got := strings.TrimPrefix(out.String(), frame); got != "\r\x1b[6A\x1b[J" {
 		t.Errorf("closed with %q", got)
+	}
+}
+
+func TestAWideTableSaysWhatANodeRuns(t *testing.T) {
+	c := fleettest.New(t, "w-1", "w-2")
+	status := &c.Machine("w-1").Status
+	status.System = &nodeapi.System{OS: "Debian 13", Kernel: "6.12.1", RebootDue: "a kernel"}
+	status.Plan.Versions = plan.Versions{Kubelet: plan.Version{Major: 1, Minor: 37, Patch: 2}, Containerd: plan.Version{Major: 2, Minor: 3, Patch: 7}}
+	c.Machine("w-2").PowerOff()
+	report := Get(t.Context(), c.Fleet)
+	report.Wide = true
+	want := `NODE  ADDRESS    STEP    ETCD  OS         KERNEL  KUBERNETES  CONTAINERD  REBOOT  WAITING FOR
+w-1   192.0.2.1  joined  -     Debian 13  6.12.1  1.37.2      2.3.7       due     -
+w-2   192.0.2.2  off     -     -          -       -           -           -       the machine to answer
+`
+	if got := text(t, report); !strings.HasPrefix(got, want) {
+		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
