@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/rekindle-k8s/rekindle/e2e/lab"
 	"github.com/rekindle-k8s/rekindle/e2e/parts"
 	"github.com/rekindle-k8s/rekindle/e2e/scenario"
 )
@@ -20,11 +22,8 @@ var (
 	procs = flag.Int("procs", 8, "how many specs run at a time, of those that may")
 )
 
-// One worker is behind the router, so that both kinds of route carry traffic. Some specs pull images that do not exist,
-// so every pull goes to a closed port.
+// One worker is behind the router, so that both kinds of route carry traffic.
 const cluster = `
-defaults:
-  files: [{path: /etc/containerd/certs.d/_default/hosts.toml, content: 'server = "http://127.0.0.1:1"'}]
 nodes:
   - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}
   - {name: w-1, address: 192.0.2.21/24}
@@ -39,6 +38,7 @@ func TestConformance(t *testing.T) {
 	}
 	c := scenario.NewBaked(t, cluster)
 	startsOnThisRelease(c)
+	pullsFromTheLab(c, filepath.Join(images, parts.ImagesDir, "conformance.tar"))
 	for _, n := range c.Site.Nodes() {
 		c.Must(c.Site.Image(ctx, n, c.Site.Config(n.Name), images))
 	}
@@ -78,6 +78,20 @@ func TestConformance(t *testing.T) {
 		t.Errorf("%d specs passed and %d failed: %v", result.passed, len(result.failed), ended)
 	}
 	c.Says("doctor", "no faults")
+}
+
+// pullsFromTheLab has the lab's registry stand in for every other, since some specs insist on a pull, and some pull what does not exist.
+func pullsFromTheLab(c *scenario.Cluster, archive string) {
+	c.T.Helper()
+	registry, err := c.Lab.StartRegistry(c.T.Context())
+	c.Must(err)
+	c.T.Cleanup(registry.Close)
+	c.Must(registry.PushAll(c.T.Context(), archive))
+	const dir = "/etc/containerd/certs.d/_default/"
+	login := base64.StdEncoding.EncodeToString([]byte(lab.RegistryUser + ":" + lab.RegistryPassword))
+	hosts := fmt.Sprintf("server = %q\nca = %q\n[header]\nauthorization = %q\n", "https://"+lab.RegistryHost, dir+"ca.crt", "Basic "+login)
+	c.Edit(fmt.Sprintf("defaults: {files: [{path: %shosts.toml, content: %q}, {path: %[1]sca.crt, content: %[3]q}]}", dir, hosts, registry.CAPEM))
+	c.Generate()
 }
 
 // startsOnThisRelease requires that the lab runs the release that a new user gets.

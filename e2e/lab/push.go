@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
@@ -59,25 +60,50 @@ func (r *Registry) PushIndex(ctx context.Context, archives map[string]string, re
 	return err
 }
 
+// PushAll uploads every image of a Docker archive under its own names, as a mirror is asked for them.
+func (r *Registry) PushAll(ctx context.Context, archive string) error {
+	files, images, err := readImages(archive)
+	for _, image := range images {
+		for _, name := range image.RepoTags {
+			_, name, _ = strings.Cut(name, "/")
+			repository, tag, _ := strings.Cut(name, ":")
+			if _, err := r.pushImage(ctx, files, image, repository, tag); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// archived is an entry of a Docker archive's manifest.
+type archived struct {
+	Config           string
+	RepoTags, Layers []string
+}
+
+func readImages(archive string) (files map[string][]byte, images []archived, err error) {
+	if files, err = readArchive(archive); err == nil {
+		err = json.Unmarshal(files["manifest.json"], &images)
+	}
+	return files, images, err
+}
+
 // push returns the manifest.
 func (r *Registry) push(ctx context.Context, archive, repository, tag string) ([]byte, error) {
-	files, err := readArchive(archive)
-	if err != nil {
-		return nil, err
-	}
-	var images []struct {
-		Config string
-		Layers []string
-	}
-	if err := json.Unmarshal(files["manifest.json"], &images); err != nil || len(images) != 1 {
+	files, images, err := readImages(archive)
+	if err != nil || len(images) != 1 {
 		return nil, errors.Join(fmt.Errorf("%s is not a Docker archive of one image", archive), err)
 	}
+	return r.pushImage(ctx, files, images[0], repository, tag)
+}
+
+func (r *Registry) pushImage(ctx context.Context, files map[string][]byte, image archived, repository, tag string) (_ []byte, err error) {
 	base := "https://" + RegistryHost + "/v2/" + repository
 	manifest := ociManifest{SchemaVersion: 2, MediaType: ociType + "manifest.v1+json"}
-	if manifest.Config, err = r.upload(ctx, base, ociType+"config.v1+json", files[images[0].Config]); err != nil {
+	if manifest.Config, err = r.upload(ctx, base, ociType+"config.v1+json", files[image.Config]); err != nil {
 		return nil, err
 	}
-	for _, name := range images[0].Layers {
+	for _, name := range image.Layers {
 		layer, err := r.upload(ctx, base, ociType+"layer.v1.tar", files[name])
 		if err != nil {
 			return nil, err

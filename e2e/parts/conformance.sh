@@ -20,6 +20,10 @@ for root in shell tools; do
 	)
 done
 
+# In the image of busybox, one spec expects its own shell's words from /bin/sh. Those with such variables look for sh on the PATH.
+ln -sf busybox shell/bin/sh
+ln -s /bin/bash shell/usr/local/bin/sh
+
 mkdir -p agnhost/etc kitten nautilus nnp/usr/local/bin apiserver etcd/usr/local/bin nginx/etc nginx/www nginx/var/lib/nginx
 cp "$bin/agnhost" "$data"/agnhost/porter/localhost.* agnhost/
 ln -s agnhost agnhost/agnhost-2
@@ -27,6 +31,9 @@ cp tools/etc/passwd tools/etc/group agnhost/etc/
 echo user-defined-in-image:x:1000:1000::/:/bin/sh >>agnhost/etc/passwd
 printf '%s\n' user-defined-in-image:x:1000: group-defined-in-image:x:50000:user-defined-in-image >>agnhost/etc/group
 cp "$data"/kitten/html/* kitten/
+# A spec that mounts this image knows it by the name of its base.
+mkdir kitten/etc
+echo 'NAME="Debian, standing in for Alpine Linux"' >kitten/etc/os-release
 cp "$data"/nautilus/html/* nautilus/
 install -m 6755 "$bin/nonewprivs" nnp/usr/local/bin/nnp
 cp "$bin/sample-apiserver" apiserver/
