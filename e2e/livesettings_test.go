@@ -42,6 +42,16 @@ nodes:
 	firstDay := []scenario.Config{c.KeepConfig("cp-1"), c.KeepConfig("w-1")}
 	c.Boot(c.Names()...)
 	c.Joined()
+	// No cluster ever answers these two, so they let their keys in by themselves.
+	alone := c.Another(`
+defaults: {sshKeys: ["` + leaver.public + `"], units: [{name: ssh.service}]}
+artifacts: {url: "http://192.0.2.1:1"}
+nodes: [{name: a, roles: [control-plane], address: 192.0.2.41/24, os: debian}, {name: b, address: 192.0.2.42/24}]
+`)
+	for _, n := range alone.Site.Nodes() {
+		c.Must(alone.Site.Image(t.Context(), n, alone.Site.Config(n.Name), daemons))
+	}
+	alone.Boot("a", "b")
 	onlyOpens := func(c *scenario.Cluster, key, other sshKey) {
 		c.T.Helper()
 		for _, login := range []string{"debian@192.0.2.11", "core@192.0.2.21", "core@192.0.2.22"} {
@@ -84,7 +94,18 @@ nodes:
 			c.Must(c.Site.Image(c.T.Context(), config.Node, config.Dir, daemons))
 		}
 		c.PowerOff("w-2")
+		heal := c.Partition("cp-1", "w-1")
 		c.Boot("cp-1", "w-1", "w-2")
+		for _, login := range []string{"debian@192.0.2.11", "core@192.0.2.21"} {
+			c.Eventually("the old key is refused before the cluster has been heard", func(ctx context.Context) error {
+				err := leaver.login(ctx, c, login)
+				if err == nil {
+					c.T.Fatal("it logs in as", login)
+				}
+				return scenario.Contains(err.Error(), "Permission denied")
+			})
+		}
+		heal()
 		c.RunPlan(2, "cp-1", "w-1", "w-2")
 		onlyOpens(c, newcomer, leaver)
 		hasSettings(c)
@@ -133,6 +154,12 @@ nodes:
 		}
 		// The lab's Flatcar has no updater, and must not pass for up to date.
 		c.Says("status", "w-1: warning: it was not patched in its last window", "update_engine_client")
+	})
+
+	c.Check("a machine that cannot even get firstboot can be logged in to", func(c *scenario.Cluster) {
+		for _, login := range []string{"debian@192.0.2.41", "core@192.0.2.42"} {
+			c.Eventually("the config's key logs in as "+login, func(ctx context.Context) error { return leaver.login(ctx, c, login) })
+		}
 	})
 }
 

@@ -14,7 +14,7 @@ const daemonsScript = `mkdir -p kept/usr/sbin kept/usr/bin kept/usr/lib/systemd/
 mv usr/sbin/sshd usr/sbin/chronyd kept/usr/sbin; mv usr/bin/chronyc kept/usr/bin; mv usr/lib/*-linux-gnu kept/usr/lib
 find . -mindepth 1 -maxdepth 1 ! -name kept -exec rm -r {} +; mv kept/* .; rmdir kept
 ssh-keygen -q -t ed25519 -N '' -f etc/lab-host-key
-printf 'HostKey /etc/lab-host-key\nUsePAM yes\nAuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition\n' >etc/lab-sshd.conf
+printf 'Include /etc/ssh/sshd_config.d/*.conf\nHostKey /etc/lab-host-key\nUsePAM yes\nAuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition\n' >etc/lab-sshd.conf
 echo 'server 192.0.2.99 iburst' >etc/chrony/chrony.conf
 unit() { printf '[Service]\n%b\n[Install]\nWantedBy=multi-user.target\n' "$2" >"usr/lib/systemd/system/$1.service"; }
 unit ssh 'RuntimeDirectory=sshd\nExecStartPre=-useradd --system sshd\nExecStart=/usr/sbin/sshd -D -e -f /etc/lab-sshd.conf'

@@ -145,3 +145,10 @@ const (
 
 // ConsolesPath is where the kernel lists its consoles. The last one is /dev/console.
 const ConsolesPath = "/sys/class/tty/console/active"
+
+// SSHHoldPath is a file of sshd's that keeps keys from working until it is removed. A config with SSH keys writes it, since they may
+// have been taken out since.
+const SSHHoldPath = "/etc/ssh/sshd_config.d/00-rekindle-hold.conf"
+
+// SSHUnits are the names that sshd has, where one process serves every login.
+var SSHUnits = []string{"ssh.service", "sshd.service"}

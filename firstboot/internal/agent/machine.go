@@ -64,7 +64,7 @@ func (m *machine) steps() []steps.Step {
 			Check: m.packages.Packages,
 		},
 		// A key that was taken out waits for no other step.
-		{Name: nodeapi.StepSettings, For: "its settings", Every: seldom, Check: m.settle},
+		{Name: nodeapi.StepSettings, For: "its settings", Every: seldom, Wake: &m.board.Changed, Check: m.settle},
 		{Name: nodeapi.StepInstall, For: "the downloads", Every: time.Hour, Wake: &m.installer.Changed, Check: func(context.Context) error {
 			return m.installer.Need()
 		}},
@@ -116,7 +116,11 @@ func (m *machine) address(ctx context.Context) error {
 
 func (m *machine) settle(ctx context.Context) error {
 	m.board.Warn("ntp", m.settings.Warning())
-	return m.settings.Settle(ctx, func() bool { return m.board.Done(nodeapi.StepPackages) })
+	err := m.settings.Settle(ctx, func() bool { return m.board.Done(nodeapi.StepPackages) })
+	if m.plans.Decided() {
+		return cmp.Or(err, m.settings.Admit(ctx))
+	}
+	return err
 }
 
 func (m *machine) host(ctx context.Context) error {

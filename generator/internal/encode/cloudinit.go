@@ -55,8 +55,12 @@ func (in Input) userData(os profiles.OS) document.Map {
 	for _, f := range in.files(os, initial...) {
 		files = append(files, writeFile(f))
 	}
+	early := []any{append([]string{"install", "-d", "-m", "0700"}, closedDirs...)}
+	if in.holdsKeys() {
+		early = append(early, holdCommand())
+	}
 	data := document.Map{
-		"bootcmd":     []any{append([]string{"install", "-d", "-m", "0700"}, closedDirs...)},
+		"bootcmd":     early,
 		"write_files": files,
 		"runcmd":      in.commands(os),
 	}

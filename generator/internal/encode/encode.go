@@ -59,6 +59,9 @@ func (in Input) files(os profiles.OS, initial ...plan.File) []plan.File {
 	for _, f := range os.NoReboots {
 		initial = append(initial, textFile(f.Path, f.Content))
 	}
+	if in.holdsKeys() {
+		initial = append(initial, holdFile())
+	}
 	initial = slices.DeleteFunc(initial, func(f plan.File) bool {
 		return slices.ContainsFunc(in.Plan.Files, func(planned plan.File) bool { return planned.Path == f.Path })
 	})

@@ -55,6 +55,9 @@ func (in Input) butane(os profiles.OS) (document.Map, error) {
 	for _, u := range machine.ImageUnits {
 		units = append(units, butaneUnit(u))
 	}
+	if in.holdsKeys() {
+		units = append(units, butaneUnit(holdUnit()))
+	}
 	for _, name := range os.MaskedUnits {
 		units = append(units, document.Map{"name": name, "mask": true})
 	}

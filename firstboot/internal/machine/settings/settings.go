@@ -35,6 +35,8 @@ type Keeper struct {
 
 	mu      sync.Mutex
 	settled bool
+	// keyed is true once the machine has the plan's SSH keys.
+	keyed bool
 }
 
 // New returns the keeper of the running plan, on a machine whose config holds embedded.
@@ -68,6 +70,7 @@ func (k *Keeper) Settle(ctx context.Context, installed func() bool) error {
 	}
 	keys, dns := differs(l, want, func(s plan.Settings) []string { return s.SSHKeys }), differs(l, want, func(s plan.Settings) []netip.Addr { return s.DNS })
 	ntp, units := differs(l, want, func(s plan.Settings) []string { return s.NTP }), differs(l, want, func(s plan.Settings) []plan.Unit { return s.Units })
+	k.keyed = k.keyed || !keys
 	if k.settled = !keys && !dns && !ntp && !units; k.settled {
 		return nil
 	}
@@ -82,6 +85,7 @@ func (k *Keeper) Settle(ctx context.Context, installed func() bool) error {
 		if err := k.setKeys(ctx, earlier, want.SSHKeys); err != nil {
 			return steps.Wait("its SSH keys to change", err, "")
 		}
+		k.keyed = true
 	}
 	if dns {
 		if err := k.setDNS(ctx, want.DNS); err != nil {
@@ -112,8 +116,20 @@ func (k *Keeper) Withdraw(ctx context.Context, later *plan.Plan) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	kept := slices.DeleteFunc(slices.Clone(k.first.SSHKeys), func(line string) bool { return !slices.Contains(later.Machine.SSHKeys, line) })
-	if len(kept) == len(k.first.SSHKeys) {
+	if len(kept) < len(k.first.SSHKeys) {
+		if err := k.setKeys(ctx, []plan.Settings{k.first}, kept); err != nil {
+			return err
+		}
+	}
+	return k.endHold(ctx)
+}
+
+// Admit lets SSH keys work, if the machine has the plan's. The caller knows that this is the cluster's plan for it.
+func (k *Keeper) Admit(ctx context.Context) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.keyed {
 		return nil
 	}
-	return k.setKeys(ctx, []plan.Settings{k.first}, kept)
+	return k.endHold(ctx)
 }

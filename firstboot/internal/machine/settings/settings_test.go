@@ -2,6 +2,7 @@ package settings
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -73,6 +74,7 @@ func keyed(t *testing.T) *machine {
 	return newMachine(t, plan.Machine{SSHKeys: []string{leaver}}, map[string]string{
 		"/etc/cloud/cloud.cfg":                "system_info: {default_user: {name: debian}}",
 		"/etc/cloud/cloud.cfg.d/01_cloud.cfg": "system_info: {default_user: {name: admin}}",
+		plan.SSHHoldPath:                      "held",
 		"/home/admin/.ssh/authorized_keys":    leaver + "\n" + byHand,
 		"/root/.ssh/authorized_keys":          `no-port-forwarding,command="echo 'Please log in as \"admin\"'" ` + leaver + "\n",
 	})
@@ -106,6 +108,18 @@ func TestAnOldConfigThatCannotJoinLosesItsKeyToo(t *testing.T) {
 		t.Fatal(err)
 	}
 	m.holds("/home/admin/.ssh/authorized_keys", byHand)
+	m.holds(plan.SSHHoldPath, "")
+}
+
+func TestNoKeyWorksBeforeTheOldOnesAreGone(t *testing.T) {
+	m := keyed(t)
+	k := m.keeper(plan.Machine{})
+	for _, want := range []string{"held", ""} {
+		if err := errors.Join(k.Admit(t.Context()), k.Settle(t.Context(), func() bool { return true })); err != nil {
+			t.Fatal(err)
+		}
+		m.holds(plan.SSHHoldPath, want)
+	}
 }
 
 func TestALinkInAHomeLeadsNowhere(t *testing.T) {

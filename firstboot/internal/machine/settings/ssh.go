@@ -129,6 +129,18 @@ func (k *Keeper) editKeys(ctx context.Context, a account, name string, gone map[
 	return errors.Join(durable.Sync(filepath.Dir(path)), host.Relabel(ctx, filepath.Join(home.Name(), ".ssh"), filepath.Dir(path), path))
 }
 
+// endHold lets sshd take keys, which the config has kept it from.
+func (k *Keeper) endHold(ctx context.Context) error {
+	if _, err := os.Lstat(k.root + plan.SSHHoldPath); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := durable.Remove(k.root + plan.SSHHoldPath); err != nil {
+		return err
+	}
+	// It must not be left half done, since nothing would try again.
+	return k.tellActive(context.WithoutCancel(ctx), "reload-or-restart", plan.SSHUnits)
+}
+
 // readPlain refuses a pipe, whose reading would never end.
 func readPlain(home *os.Root, name string) ([]byte, error) {
 	if info, err := home.Stat(name); err != nil {

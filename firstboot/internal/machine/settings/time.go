@@ -57,13 +57,7 @@ func (k *Keeper) setTime(ctx context.Context, earlier []plan.Settings, want []st
 		}
 		err = errors.Join(err, durable.Write(k.root+path, 0o644, []byte(withServers(string(text), planned, want, k.plan.Host.TimePool))), host.Relabel(ctx, k.root+path))
 	}
-	running, unlisted := k.run(ctx, "systemctl", append([]string{"list-units", "--state=active", "--plain", "--no-legend", "--"}, timeUnits...)...)
-	for line := range strings.Lines(string(running)) {
-		unit, _, _ := strings.Cut(line, " ")
-		_, failed := k.run(ctx, "systemctl", "restart", "--", unit)
-		err = errors.Join(err, failed)
-	}
-	return errors.Join(err, unlisted)
+	return errors.Join(err, k.tellActive(ctx, "restart", timeUnits))
 }
 
 // withServers returns a config with these sources alone. Without any, the image's own come back, or else the vendor's pool.

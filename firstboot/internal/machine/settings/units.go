@@ -2,6 +2,7 @@ package settings
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,4 +56,15 @@ func (k *Keeper) setUnits(ctx context.Context, l *ledger, want []plan.Unit) erro
 		return !slices.ContainsFunc(want, func(u plan.Unit) bool { return u.Name == name })
 	})
 	return nil
+}
+
+// tellActive gives systemctl a verb for those of the units that run or are starting.
+func (k *Keeper) tellActive(ctx context.Context, verb string, units []string) error {
+	running, err := k.run(ctx, "systemctl", append([]string{"list-units", "--state=active,activating", "--plain", "--no-legend", "--"}, units...)...)
+	for line := range strings.Lines(string(running)) {
+		unit, _, _ := strings.Cut(line, " ")
+		_, failed := k.run(ctx, "systemctl", verb, "--", unit)
+		err = errors.Join(err, failed)
+	}
+	return err
 }
