@@ -84,6 +84,7 @@ func TestRekeyOnlyGoesForward(t *testing.T) {
 		rekey := func(d draft, dryRun bool) error {
 			err := b.node.Rekey(t.Context(), nodeapi.Move{SealedPlan: nodeapi.SealedPlan{Sealed: b.seal(d)}, DryRun: dryRun})
 			time.Sleep(2 * time.Second)
+			synctest.Wait()
 			b.start()
 			return err
 		}
