@@ -39,7 +39,8 @@ func (l *loader) links(v *spec.Value) (links []spec.ExtraLink) {
 			link.Addresses = append(link.Addresses, a.Prefix())
 		}
 		switch {
-		case len(l.Findings) > before || addresses == nil || slices.ContainsFunc(item.Fields, func(f spec.Field) bool { return refused(f.Value) }):
+		case len(l.Findings) > before || addresses == nil || refused(item.Get("bond").Get("macs")):
+		case slices.ContainsFunc(item.Fields, func(f spec.Field) bool { return refused(f.Value) }):
 		case !addresses[0].Static():
 			l.Error(addresses[0].Pos, "the address of a link needs its prefix length", "write it as 10.10.0.11/24")
 		case link.Bond != nil && (len(link.Bond.MACs) == 0 || link.MAC != "" || link.Interface != ""):
