@@ -50,7 +50,7 @@ func OtherRunc(ctx context.Context) (mirror, version string, err error) {
 const newerKernelScript = `apt-get update
 apt-get download $(apt-cache depends linux-image-6.12-cloud-amd64 | awk '$1 == "Depends:" {print $2}')
 dpkg-deb --raw-extract linux-image-*.deb tree; rm linux-image-*.deb tree/DEBIAN/md5sums
-(cd "$(find tree -type d -path '*/modules/*/kernel' -prune)"; rm -rf arch/x86/kvm drivers/infiniband drivers/net/ethernet drivers/scsi drivers/target drivers/xen fs/btrfs fs/xfs fs/nfs* fs/nls fs/smb net/sched net/sunrpc)
+(cd "$(find tree -type d -path '*/modules/*/kernel' -prune)"; rm -rf arch/x86/kvm drivers/infiniband drivers/net/ethernet drivers/scsi drivers/target drivers/xen fs/btrfs fs/xfs fs/nfs* fs/smb net/sched net/sunrpc)
 dpkg-deb --build -Znone tree kernel.deb; rm -r tree`
 
 // NewerKernel returns the path of Debian's package of a later kernel than Furnished has.
