@@ -76,9 +76,10 @@ nodes:
 	c.Step("an update that breaks a node stops the run there, also when it is run again", func(c *scenario.Cluster) {
 		c.Publish(repository, scenario.Package{Name: "lab-app", Version: 3, Script: "[ ! -e /etc/fragile ] || { mkdir -p " + breaking + ".d; printf '[Service]\\nExecStartPre=false' >" + breaking + ".d/broken.conf; systemctl daemon-reload; systemctl stop containerd; }"})
 		for range 2 {
-			c.Ends(c.Background("patch", "--yes", "--timeout", "20s"), 1, "fragile: it was not healthy within 20s of its update", "containerd", "not touched: vm")
+			c.Ends(c.Background("patch", "--yes", "--timeout", "30s"), 1, "fragile: it was not healthy within 30s of its update", "containerd", "not touched: vm")
 		}
-		c.Refuses("doctor", "fragile", "it takes no more updates")
+		c.Refuses("doctor", "fragile")
+		c.Says("status", "fragile: warning: it takes no more updates")
 	})
 
 	c.Step("a window leaves the rest alone until that node is well, and then needs no command", func(c *scenario.Cluster) {
