@@ -57,7 +57,7 @@ func (in Input) userData(os profiles.OS) document.Map {
 	}
 	early := []any{append([]string{"install", "-d", "-m", "0700"}, closedDirs...)}
 	if in.holdsKeys() {
-		early = append(early, holdCommand())
+		early = append(early, holdCommand)
 	}
 	data := document.Map{
 		"bootcmd":     early,

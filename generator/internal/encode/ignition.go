@@ -56,7 +56,7 @@ func (in Input) butane(os profiles.OS) (document.Map, error) {
 		units = append(units, butaneUnit(u))
 	}
 	if in.holdsKeys() {
-		units = append(units, butaneUnit(holdUnit()))
+		units = append(units, butaneUnit(holdUnit))
 	}
 	for _, name := range os.MaskedUnits {
 		units = append(units, document.Map{"name": name, "mask": true})
