@@ -137,19 +137,29 @@ func (c *Client) Logs(ctx context.Context, query LogsQuery, to io.Writer) error 
 
 // Views calls seen with each view of a control-plane node, until the stream breaks.
 func (c *Client) Views(ctx context.Context, seen func(View)) error {
-	return c.stream(ctx, RouteView, nil, func(body io.Reader, id pki.Identity) error {
+	return followStream(ctx, c, RouteView, nil, func(view View) error {
+		err := view.Verify(c.trust)
+		if err == nil {
+			seen(view)
+		}
+		return err
+	})
+}
+
+// followStream reads a control-plane node's messages, until the stream breaks or seen fails.
+func followStream[Message View | Sites](ctx context.Context, c *Client, route Route, query url.Values, seen func(Message) error) error {
+	return c.stream(ctx, route, query, func(body io.Reader, id pki.Identity) error {
 		if !id.Has(pki.ControlPlane) {
 			return fmt.Errorf("%s is not a control-plane node", id.Name)
 		}
-		for views := json.NewDecoder(body); ; {
-			var view View
-			if err := views.Decode(&view); err != nil {
+		for messages := json.NewDecoder(body); ; {
+			var message Message
+			if err := messages.Decode(&message); err != nil {
 				return err
 			}
-			if err := view.Verify(c.trust); err != nil {
+			if err := seen(message); err != nil {
 				return err
 			}
-			seen(view)
 		}
 	})
 }

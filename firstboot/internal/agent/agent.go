@@ -24,6 +24,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/trial"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/store"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube/apiserver"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/disks"
@@ -134,8 +135,8 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 	if err := a.peers.Tombstones.AddFrom(plan.RevokedPath); err != nil {
 		slog.Error("could not keep the config's revocations", "error", err)
 	}
-	a.follower = follow.New(c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
-	a.enroller = &enrol.Enroller{Plan: c.plan, Identity: c.keys.Identity, Restart: func(ctx context.Context) error {
+	a.follower = follow.New("/", c.plan.Cluster, c.plan.Versions().Kubelet, a.peers)
+	a.enroller = &enrol.Enroller{Root: "/", Server: kube.BalancerURL, Plan: c.plan, Identity: c.keys.Identity, Restart: func(ctx context.Context) error {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
 	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
@@ -288,7 +289,7 @@ func (a *agent) server() *server.Server {
 	}
 	if c := a.controlPlane; c != nil {
 		api.View, api.Reach, api.Clones, api.Uploads, api.Kubernetes = &c.view, c.reach, &c.clones, c.uploads, c.actAs
-		api.Turns = c.turns()
+		api.Turns, api.Sites = c.turns(), &c.sites
 	}
 	return api
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/artifacts"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/sites"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/vip"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
@@ -49,6 +50,7 @@ type controlPlane struct {
 
 	roster  live.Value[approver.Roster]
 	clones  approver.Clones
+	sites   sites.Publisher
 	view    live.Value[nodeapi.View]
 	session atomic.Pointer[session]
 	// sessions is raised when one begins.

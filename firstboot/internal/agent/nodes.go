@@ -5,19 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/kube"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
-	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
-// watchNodes mirrors the Nodes with the kubelet's certificate, anew after each enrolment, since
+// watchNodes mirrors the node's own Node, and follows the others' sites, with the kubelet's certificate, anew after each enrolment, since
 // that may be in another cluster.
 func (w *worker) watchNodes(ctx context.Context) {
 	for again := true; again; {
@@ -35,15 +33,17 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 		return err
 	}
 	defer api.Close()
-	nodes := api.MirrorNodes(nil)
-	if !w.plan.Cluster.BuiltinNetwork {
-		nodes.Only(w.plan.Node.Name) // the others matter only for routes
-	}
+	nodes := api.MirrorNodes()
+	nodes.Only(w.plan.Node.Name)
 	ctx, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()
 	wg.Go(func() { nodes.Run(ctx) })
+	if w.plan.Cluster.BuiltinNetwork {
+		w.routes.List = api.ListNodes
+		wg.Go(func() { w.routes.Run(ctx) })
+	}
 	policies, pods := api.MirrorPolicies(), api.MirrorPods(w.plan.Node.Name)
 	if w.plan.Cluster.NetworkPolicy {
 		wg.Go(func() { policies.Run(ctx) })
@@ -56,7 +56,6 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 		if err := cmp.Or(nodes.Err(), w.policy.learn(policies, pods)); err != nil {
 			w.own.Set(ownNode{node: w.own.Get().node, err: err.Error()})
 		} else {
-			w.sites.Set(w.otherSites(nodes.All()))
 			w.own.Set(ownNode{node: nodes.Get(w.plan.Node.Name)})
 		}
 		live.Pause(ctx, coalesce, nil)
@@ -71,15 +70,22 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 	return errors.New("the cluster has changed")
 }
 
-func (w *worker) otherSites(nodes []*corev1.Node) []podnet.Site {
-	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	var sites []podnet.Site
-	for _, node := range nodes {
-		if node.Name != w.plan.Node.Name {
-			sites = append(sites, podnet.SiteOf(node, w.plan.Cluster.PodRanges))
-		}
+// allSites goes on from the last known ones while they cannot be learnt, and says so if the API is not the cause.
+func (w *worker) allSites(own ownNode) (nodeapi.Sites, error) {
+	const remedy = "if this lasts, see the warnings and the logs of the control-plane nodes"
+	var trouble error
+	if text := w.routes.Trouble.Get(); text != "" {
+		trouble = errors.New(text)
 	}
-	return sites
+	all := w.sites.Whole()
+	if all.Digest == "" {
+		return all, steps.Wait("the routes to other nodes' pods", trouble, remedy)
+	}
+	if own.err != "" {
+		trouble = nil
+	}
+	w.board.Warn("routes", w.untold.Warning("its routes to other nodes' pods may be out of date", trouble, time.Minute))
+	return all, nil
 }
 
 // unregistered says why the node sees no Node of its own.

@@ -56,7 +56,12 @@ func (c *controlPlane) runSession(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { c.barRemoved(ctx, applier) })
+	nodes := api.MirrorNodes()
+	wg.Go(func() {
+		c.sites.Run(ctx, nodes, &nodes.Changed, c.plan.Cluster.PodRanges, func(text string) { c.board.Warn("pod range", text) })
+	})
 	approver.Run(ctx, approver.Config{
+		Self: c.plan.Node.Name, Colleagues: func() []plan.Peer { return c.follower.Picture.Get().Ready() }, Nodes: nodes,
 		Cluster: c.plan.Cluster, API: api, Records: c.records, Credentials: c.peers.Credentials, CA: ca,
 		Reserved: reservedNames(c.plan), Roster: &c.roster, Warn: c.board.Warn,
 		Clones: &c.clones, KubeletCAs: certs.Roots(c.plan, plan.KubernetesCA), Serving: c.serving,

@@ -17,6 +17,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/units"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/follow"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/podnet"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/sites"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/certs"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/enrol"
@@ -32,7 +33,7 @@ const (
 	// reachEvery is how long it counts that the API server has reached the kubelet. A firewall or an
 	// expired serving certificate can end that, while the Node stays Ready.
 	reachEvery = 5 * time.Minute
-	// coalesce gathers a burst of changes to Nodes into one pass over the routes.
+	// coalesce gathers a burst of changes to the Node, its pods and the policies into one pass.
 	coalesce = 100 * time.Millisecond
 )
 
@@ -57,9 +58,11 @@ type worker struct {
 	workerInputs
 	apiReady, kubeletHealthy, proxyHealthy func(context.Context) error
 
-	// own is this machine's Node, and sites are the others' places in the pod network.
-	own   live.Value[ownNode]
-	sites live.Value[[]podnet.Site]
+	// own is this machine's Node, and sites are all nodes' places in the pod network, which routes keeps.
+	own    live.Value[ownNode]
+	sites  sites.Table
+	routes sites.Follower
+	untold live.Streak
 	// progress is raised when a step of this node or its Node changes; routing also when a site does.
 	progress, routing live.Signal
 
@@ -89,6 +92,7 @@ func newWorker(in workerInputs) *worker {
 		apiReady:       units.HTTPProbe(kube.BalancerURL+"/readyz", certs.Roots(in.plan, plan.KubernetesCA)),
 		kubeletHealthy: health(plan.KubeletHealthPort), proxyHealthy: health(plan.KubeProxyHealthPort),
 	}
+	w.routes = sites.Follower{Picture: &in.follower.Picture, Peers: in.peers, Cluster: in.plan.Cluster.PodRanges, Apply: w.sites.Apply}
 	w.images = in.installer.Importer(in.plan.Images, in.plan.Host.BinDir)
 	w.own.Set(ownNode{err: "it has not enrolled yet"})
 	return w
@@ -130,7 +134,7 @@ func (w *worker) jobs() []job {
 	return []job{
 		w.watchNodes, w.renewProxy, w.reissue,
 		relay(&w.board.Changed, &w.progress), relay(&w.own.Signal, &w.progress),
-		relay(&w.own.Signal, &w.routing), relay(&w.sites.Signal, &w.routing),
+		relay(&w.own.Signal, &w.routing), relay(&w.sites.Changed, &w.routing),
 		relay(&w.policy.known.Signal, &w.routing), relay(&w.policy.settled.Signal, &w.progress),
 	}
 }
@@ -201,7 +205,7 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if own.node == nil {
 		return w.unregistered(ctx, own)
 	}
-	self := podnet.SiteOf(own.node, w.plan.Cluster.PodRanges)
+	self := sites.Of(own.node, w.plan.Cluster.PodRanges)
 	self.Addresses = w.plan.Node.Addresses
 	if err := w.policy.keep(self); err != nil {
 		return err
@@ -223,7 +227,11 @@ func (w *worker) podNetwork(ctx context.Context) error {
 	if len(self.Ranges) == 0 {
 		return steps.Wait("the controller manager to give its Node a pod range", nil, "if this lasts, check that network.pods has room for another node")
 	}
-	return cmp.Or(w.network.Ensure(ctx, self, w.sites.Get()), proxy, w.policy.mayBegin())
+	all, err := w.allSites(own)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(w.network.Ensure(ctx, self, all), proxy, w.policy.mayBegin())
 }
 
 // mendFlush brings back the rules of others after a firewall's reload.

@@ -137,7 +137,7 @@ func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 // UpdateApproval stores a CSR's conditions.
 func (c *Client) UpdateApproval(ctx context.Context, csr *CSR) (*CSR, error) {
 	updated := &CSR{}
-	err := c.CSRs.GetClient().Put().Resource("certificatesigningrequests").Name(csr.Name).SubResource("approval").Body(csr).Do(ctx).Into(updated)
+	err := c.CSRs.GetClient().Put().UseProtobufAsDefault().Resource("certificatesigningrequests").Name(csr.Name).SubResource("approval").Body(csr).Do(ctx).Into(updated)
 	return updated, err
 }
 

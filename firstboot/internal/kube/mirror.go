@@ -36,12 +36,13 @@ type Object interface {
 type Mirror[T Object] struct {
 	// Changed is raised after each change, also of Err.
 	Changed live.Signal
+	// Seen may be set before Run, and is told the name of each object that changes.
+	Seen func(name string)
 
 	client *Client
 	list   func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch  func(context.Context, metav1.ListOptions) (watch.Interface, error)
 	trim   func(T)
-	seen   func(name string)
 	// selector is empty for all objects.
 	selector string
 
@@ -50,10 +51,10 @@ type Mirror[T Object] struct {
 	err     error
 }
 
-// MirrorNodes returns a mirror of the Nodes. seen, which may be nil, is told of each one that changes.
-func (c *Client) MirrorNodes(seen func(name string)) *Mirror[*corev1.Node] {
+// MirrorNodes returns a mirror of the Nodes.
+func (c *Client) MirrorNodes() *Mirror[*corev1.Node] {
 	return &Mirror[*corev1.Node]{
-		client: c, watch: c.Nodes.Watch, seen: seen, err: errNotSynced,
+		client: c, watch: c.Nodes.Watch, err: errNotSynced,
 		list: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return c.Nodes.List(ctx, o) },
 		trim: func(node *corev1.Node) {
 			node.ManagedFields = nil
@@ -68,15 +69,22 @@ func (c *Client) MirrorNodes(seen func(name string)) *Mirror[*corev1.Node] {
 	}
 }
 
+// ListNodes reads all Nodes once, as a mirror would hold them.
+func (c *Client) ListNodes(ctx context.Context) ([]*corev1.Node, error) {
+	nodes := c.MirrorNodes()
+	_, err := nodes.relist(ctx)
+	return nodes.All(), err
+}
+
 // Only narrows a mirror that does not run yet to one object, so that the API server sends no other.
 func (m *Mirror[T]) Only(name string) {
 	m.selector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 }
 
 // MirrorCSRs returns a mirror of the CSRs.
-func (c *Client) MirrorCSRs(seen func(name string)) *Mirror[*CSR] {
+func (c *Client) MirrorCSRs() *Mirror[*CSR] {
 	return &Mirror[*CSR]{
-		client: c, watch: c.CSRs.Watch, seen: seen, err: errNotSynced,
+		client: c, watch: c.CSRs.Watch, err: errNotSynced,
 		list: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return c.CSRs.List(ctx, o) },
 		trim: func(csr *CSR) { csr.ManagedFields = nil },
 	}
@@ -168,8 +176,8 @@ func (m *Mirror[T]) update(names []string, change func()) {
 	m.mu.Unlock()
 	m.Changed.Raise()
 	for _, name := range names {
-		if m.seen != nil {
-			m.seen(name)
+		if m.Seen != nil {
+			m.Seen(name)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func TestAWatchThatMovesToAYoungerServerIsNoFailure(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		m := client.MirrorNodes(nil)
+		m := client.MirrorNodes()
 		m.list = func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 			lists++
 			return &corev1.NodeList{}, nil
@@ -69,7 +69,7 @@ func TestAMirrorOfOneNodeAsksForNoOther(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := client.MirrorNodes(nil)
+	m := client.MirrorNodes()
 	m.Only("w-1")
 	go m.Run(t.Context())
 	for _, call := range []string{"list", "watch"} {

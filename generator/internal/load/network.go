@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/schema"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
+	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 // The bounds that Kubernetes sets, in bits.
@@ -195,6 +196,9 @@ func (l *loader) checkPodRange(r clusterRange, nodePrefix, nodes int, pos spec.P
 	case r.Addr().Is6() && spare > maxIPv6NodeBits:
 		l.Error(pos, fmt.Sprintf("%s is more than %d bits larger than the node prefix /%d, which the controller manager refuses", r, maxIPv6NodeBits, nodePrefix),
 			fmt.Sprintf("use a /%d for network.pods, or set %s to %d", nodePrefix-maxIPv6NodeBits, key, r.Bits()+maxIPv6NodeBits))
+	case plan.Crowded(nodes, addressesIn(spare)):
+		l.Warn(pos, fmt.Sprintf("%s holds %d node ranges of /%d, and the cluster takes %d of them", r, addressesIn(spare), nodePrefix, nodes),
+			"if the cluster is not founded yet and may grow, use a larger network.pods, which cannot change later")
 	}
 }
 

@@ -3,7 +3,6 @@ package planner
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +15,7 @@ import (
 func (n node) host() plan.Host {
 	h := plan.Host{
 		BinDir: n.os.BinDir, Modules: n.modules(), Sysctls: n.ownSysctls(), Programs: n.programs(), Packages: n.packages(),
-		KeepSwap: n.keepsSwap(), SysctlFloors: maps.Clone(sysctlFloors),
+		KeepSwap: n.keepsSwap(), SysctlFloors: n.sysctlFloors(),
 		Updater:        plan.Updater(cmp.Or(n.os.Updater, string(n.os.PackageManager))),
 		NetworkManager: n.os.Network == profiles.NetworkManager, User: n.os.User, TimePool: n.os.TimePool,
 	}

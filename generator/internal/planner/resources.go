@@ -19,8 +19,19 @@ const (
 // protectedMemory is how much of it the kernel never reclaims from a unit.
 var protectedMemory = map[string]int{plan.FirstbootUnit: 64, plan.APIServerUnit: 640, plan.EtcdUnit: etcdMemory}
 
-// sysctlFloors make room for a full node. Each pod takes two inotify instances, and the kernel allows 128.
-var sysctlFloors = map[string]int{"fs.inotify.max_user_instances": 8192, "fs.inotify.max_user_watches": 524288}
+// sysctlFloors make room for a full node in a full cluster. Each pod takes two inotify instances, and the kernel
+// allows 128. Each node on the link and each pod takes a neighbour's entry, and the kernel allows 1,024.
+func (n node) sysctlFloors() map[string]int {
+	floors := map[string]int{"fs.inotify.max_user_instances": 8192, "fs.inotify.max_user_watches": 524288}
+	for _, pods := range n.cluster.Network.Pods {
+		table := "net.ipv4.neigh.default."
+		if pods.Addr().Is6() {
+			table = "net.ipv6.neigh.default."
+		}
+		floors[table+"gc_thresh2"], floors[table+"gc_thresh3"] = 16384, 32768
+	}
+	return floors
+}
 
 func (n node) reservedMemory() int {
 	mib := nodeMemory

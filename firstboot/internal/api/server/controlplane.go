@@ -1,9 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
@@ -23,6 +25,23 @@ func (s *Server) view(w http.ResponseWriter, req *http.Request, from caller) err
 		case <-buried:
 		}
 	}
+}
+
+// sendWithin ends the stream to a node that has stopped reading, which would keep all later changes in memory.
+const sendWithin = time.Minute
+
+func (s *Server) sites(w http.ResponseWriter, req *http.Request, from caller) error {
+	err := s.Sites.Stream(req.Context(), req.URL.Query().Get("have"), func(message []byte) error {
+		if err := cmp.Or(s.notRemoved(from), http.NewResponseController(w).SetWriteDeadline(time.Now().Add(sendWithin))); err != nil {
+			return err
+		}
+		_, err := flusher{w}.Write(message)
+		return err
+	})
+	if err != nil {
+		return nodeapi.Errorf(nodeapi.CodeNotYet, "%v", err)
+	}
+	return nil
 }
 
 func (s *Server) reach(ctx context.Context, from caller, query nodeapi.ReachQuery) (struct{}, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/change/rollout"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/etcd/member"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/live"
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/sites"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/trust/approver"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
@@ -46,8 +47,9 @@ type Server struct {
 	Keeper Keeper
 	// Etcd is set on an etcd node.
 	Etcd *member.Member
-	// View, Reach and Clones are set on a control-plane node.
+	// View, Sites, Reach and Clones are set on a control-plane node.
 	View   *live.Value[nodeapi.View]
+	Sites  *sites.Publisher
 	Reach  func(ctx context.Context, node string) error
 	Clones *approver.Clones
 	// Turns, Uploads and Kubernetes too. That returns the API server's URL, and a transport that acts as somebody.
@@ -116,6 +118,7 @@ func (s *Server) routes() []rule {
 		{stream(nodeapi.RouteUpload, s.upload), pki.ControlPlane, noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteSafeguard, s.safeguard), pki.Etcd, withRole(pki.ControlPlane), pki.FullAccess},
 		{stream(nodeapi.RouteView, s.view), pki.ControlPlane, anyNode, pki.FullAccess},
+		{stream(nodeapi.RouteSites, s.sites), pki.ControlPlane, anyNode, pki.FullAccess},
 		{exchange(nodeapi.RouteReach, s.reach), pki.ControlPlane, anyNode, pki.ReaderAccess},
 		{exchange(nodeapi.RouteClones, s.clones), pki.ControlPlane, noNode, pki.ReaderAccess},
 		{exchange(nodeapi.RouteEnrolled, s.enrolled), pki.ControlPlane, anyNode, pki.FullAccess},

@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -52,12 +54,12 @@ func SetSysctls(sysctls map[string]string) error {
 	return nil
 }
 
-// RaiseSysctls sets those that are lower.
+// RaiseSysctls sets those that are lower. One that the kernel does not show, as in a container, sets no limit of this machine's own.
 func RaiseSysctls(floors map[string]int) error {
 	low := map[string]string{}
 	for name, floor := range floors {
-		text, _ := Sysctl(name) // setting it says what is wrong
-		if have, _ := strconv.Atoi(strings.TrimSpace(text)); have < floor {
+		text, err := Sysctl(name) // setting it says what else is wrong
+		if have, _ := strconv.Atoi(strings.TrimSpace(text)); have < floor && !errors.Is(err, fs.ErrNotExist) {
 			low[name] = strconv.Itoa(floor)
 		}
 	}

@@ -3,8 +3,10 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -33,6 +35,8 @@ type Backends struct {
 	// Unknown are those whose firstboot does not answer. Their API server may well.
 	Unknown []netip.AddrPort `json:"unknown"`
 	Unready []netip.AddrPort `json:"unready"`
+	// EvenOut, if set, is the time over which all nodes' connections spread evenly over those that are ready.
+	EvenOut time.Duration `json:"evenOut,omitempty"`
 }
 
 // keeps reports whether connections to a backend stay open.
@@ -41,12 +45,19 @@ func (b Backends) keeps(backend netip.AddrPort) bool {
 		(len(b.Ready) == 0 && slices.Contains(b.Unready, backend))
 }
 
-func (b Backends) order() []netip.AddrPort {
+// order ranks those that are ready by the node's seed, if connections are to even out. So each node has a
+// favourite, each backend is that of an equal share of the nodes, and no other changes when one comes or goes.
+func (b Backends) order(seed maphash.Seed) []netip.AddrPort {
 	var order []netip.AddrPort
 	for _, tier := range [][]netip.AddrPort{b.Ready, b.Unknown, b.Unready} {
 		for _, i := range rand.Perm(len(tier)) {
 			order = append(order, tier[i])
 		}
+	}
+	if b.EvenOut > 0 {
+		slices.SortFunc(order[:len(b.Ready)], func(x, y netip.AddrPort) int {
+			return cmp.Compare(maphash.Comparable(seed, x), maphash.Comparable(seed, y))
+		})
 	}
 	return order
 }
@@ -68,22 +79,26 @@ var dialer = net.Dialer{
 
 type balancer struct {
 	path string
+	seed maphash.Seed
 
 	mu       sync.Mutex
 	read     os.FileInfo
 	backends Backends
 	open     map[net.Conn]netip.AddrPort
+	// moveAt is when the connections go over to the favourite. It is zero once they have.
+	moveAt time.Time
 }
 
 // Serve proxies the listener's connections to the backends in a file, until ctx is done.
 func Serve(ctx context.Context, listener net.Listener, backendsPath string) {
-	b := &balancer{path: backendsPath, open: map[net.Conn]netip.AddrPort{}}
+	b := &balancer{path: backendsPath, seed: maphash.MakeSeed(), open: map[net.Conn]netip.AddrPort{}}
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() {
 		defer listener.Close()
 		for live.Pause(ctx, time.Second, nil) {
 			b.refresh()
+			b.evenOut()
 		}
 	})
 	for ctx.Err() == nil {
@@ -109,7 +124,10 @@ func (b *balancer) refresh() Backends {
 		slog.Error("keeping the earlier backends", "error", err)
 		return b.backends
 	}
-	b.backends = backends
+	b.backends, b.moveAt = backends, time.Time{}
+	if backends.EvenOut > 0 && len(backends.Ready) > 1 {
+		b.moveAt = time.Now().Add(backends.EvenOut/4 + rand.N(backends.EvenOut*3/4+1))
+	}
 	slog.Info("backends", "ready", backends.Ready, "unknown", backends.Unknown, "unready", backends.Unready)
 	for conn, backend := range b.open {
 		if !backends.keeps(backend) {
@@ -119,9 +137,45 @@ func (b *balancer) refresh() Backends {
 	return backends
 }
 
+// evenOut closes the connections to other backends than the favourite, in a moment when they are quiet.
+// Their clients connect again. It is done once after each change, so a favourite that takes none costs no more.
+func (b *balancer) evenOut() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.moveAt.IsZero() || time.Now().Before(b.moveAt) {
+		return
+	}
+	favourite, overdue := b.backends.order(b.seed)[0], time.Since(b.moveAt) > b.backends.EvenOut
+	var moving []net.Conn
+	for conn, backend := range b.open {
+		if backend == favourite {
+			continue
+		} else if !overdue && !quiet(conn) {
+			return
+		}
+		moving = append(moving, conn)
+	}
+	for _, conn := range moving {
+		_ = conn.Close()
+	}
+	b.moveAt = time.Time{}
+}
+
+// quiet reports whether a connection is likely to have no request under way.
+func quiet(conn net.Conn) (is bool) {
+	const lullMilliseconds = 200
+	if raw, err := conn.(*net.TCPConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // it fails for one that is closed
+			info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+			is = err == nil && min(info.Last_data_sent, info.Last_data_recv) >= lullMilliseconds
+		})
+	}
+	return is
+}
+
 func (b *balancer) proxy(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	for _, backend := range b.refresh().order() {
+	for _, backend := range b.refresh().order(b.seed) {
 		server, err := dialer.DialContext(ctx, "tcp", backend.String())
 		if err != nil {
 			continue
@@ -140,7 +194,7 @@ func (b *balancer) proxy(ctx context.Context, client net.Conn) {
 func (b *balancer) track(conn net.Conn, backend netip.AddrPort) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !slices.Contains(b.backends.order(), backend) {
+	if !slices.Contains(b.backends.order(b.seed), backend) {
 		return false
 	}
 	b.open[conn] = backend

@@ -2,14 +2,18 @@ package balancer
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/must"
 )
 
 func listen(t *testing.T) (net.Listener, netip.AddrPort) {
@@ -86,4 +90,58 @@ func TestConnectionsFollowTheBackends(t *testing.T) {
 		t.Error("a connection stays on an unready backend")
 	}
 	connect(Backends{}, "")
+}
+
+func TestConnectionsEvenOutWhenABackendReturns(t *testing.T) {
+	const nodes = 120
+	a, b, c := backend(t, "a"), backend(t, "b"), backend(t, "c")
+	path := filepath.Join(t.TempDir(), "backends.json")
+	must.Do(durable.Save(path, Backends{Ready: a, EvenOut: time.Second}))
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	var mu sync.Mutex
+	at, calls := map[string]int{}, 0
+	count := func(name string, by int) {
+		mu.Lock()
+		defer mu.Unlock()
+		at[name], calls = at[name]+by, calls+max(by, 0)
+	}
+	for range nodes {
+		listener, address := listen(t)
+		running.Go(func() { Serve(t.Context(), listener, path) })
+		running.Go(func() { // a client that holds a connection, as a kubelet does
+			for t.Context().Err() == nil {
+				conn, err := net.Dial("tcp", address.String())
+				if err != nil {
+					return
+				}
+				name := make([]byte, 1)
+				if _, err := conn.Read(name); err == nil {
+					count(string(name), 1)
+					_, _ = conn.Read(make([]byte, 1))
+					count(string(name), -1)
+				}
+				_ = conn.Close()
+			}
+		})
+	}
+	await := func(what string, holds func() bool) {
+		t.Helper()
+		for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+			mu.Lock()
+			done, seen := holds(), fmt.Sprint(at, " after ", calls, " connections")
+			mu.Unlock()
+			if done {
+				return
+			} else if time.Since(began) > time.Minute {
+				t.Fatalf("%s: %s", what, seen)
+			}
+		}
+	}
+	await("all are on the only backend", func() bool { return at["a"] == nodes })
+	must.Do(durable.Save(path, Backends{Ready: slices.Concat(a, b, c), EvenOut: time.Second}))
+	// A third is 40, give or take 5. A node moves once, or not at all.
+	await("each has its share", func() bool {
+		return at["a"]+at["b"]+at["c"] == nodes && min(at["a"], at["b"], at["c"]) >= 12 && at["a"] <= 70 && calls == 2*nodes-at["a"]
+	})
 }

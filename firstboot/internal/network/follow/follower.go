@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -40,6 +41,7 @@ type Follower struct {
 	// Claiming is what peers.Clients.Claim should send.
 	Claiming live.Value[peers.Claiming]
 
+	root     string
 	declared plan.Cluster
 	kubelet  plan.Version
 	peers    *peers.Clients
@@ -49,11 +51,11 @@ type Follower struct {
 	sources map[plan.Peer]Source
 }
 
-// New returns a follower that starts from what the node remembers.
-func New(declared plan.Cluster, kubelet plan.Version, clients *peers.Clients) *Follower {
-	f := &Follower{declared: declared, kubelet: kubelet, peers: clients, sources: map[plan.Peer]Source{}}
+// New returns a follower that starts from what the node remembers. Its files are below root.
+func New(root string, declared plan.Cluster, kubelet plan.Version, clients *peers.Clients) *Follower {
+	f := &Follower{root: root, declared: declared, kubelet: kubelet, peers: clients, sources: map[plan.Peer]Source{}}
 	var err error
-	if f.memory, err = durable.Load[Memory](memoryPath); err != nil {
+	if f.memory, err = durable.Load[Memory](filepath.Join(root, memoryPath)); err != nil {
 		slog.Warn("the cluster will be learnt again", "error", err)
 	}
 	f.change(func() {})
@@ -160,10 +162,10 @@ func (f *Follower) change(apply func()) {
 	defer f.mu.Unlock()
 	apply()
 	picture := f.picture()
-	if err := durable.Save(memoryPath, f.memory); err != nil {
+	if err := durable.Save(filepath.Join(f.root, memoryPath), f.memory); err != nil {
 		slog.Error("could not remember the cluster", "error", err)
 	}
-	if err := durable.Save(balancer.BackendsPath, picture.backends()); err != nil {
+	if err := durable.Save(filepath.Join(f.root, balancer.BackendsPath), picture.backends()); err != nil {
 		slog.Error("could not tell the balancer of the API servers", "error", err)
 	}
 	var claiming peers.Claiming

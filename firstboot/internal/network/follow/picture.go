@@ -81,6 +81,9 @@ func (p Picture) orphaned() bool {
 
 func (p Picture) backends() balancer.Backends {
 	var b balancer.Backends
+	if p.ClaimEvery > minClaimEvery { // a few nodes are no load, wherever they call
+		b.EvenOut = time.Minute + p.ClaimEvery
+	}
 	for _, s := range p.Sources {
 		address := netip.AddrPortFrom(s.Peer.Address, plan.APIServerPort)
 		switch {

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -26,35 +26,10 @@ const (
 )
 
 // Site is a node as the pod network sees it.
-type Site struct {
-	Addresses []netip.Addr
-	Ranges    []netip.Prefix
-	// Filtered is true if its network drops packets that carry a pod's address, as a cloud's does.
-	Filtered bool
-}
+type Site = nodeapi.Site
 
-// SiteOf reads a Node. Ranges outside the cluster's are left out, so that no Node can draw other
-// traffic to itself.
-func SiteOf(node *corev1.Node, cluster []netip.Prefix) Site {
-	site := Site{Filtered: node.Labels[plan.VXLANLabel] == plan.VXLANAlways}
-	for _, address := range node.Status.Addresses {
-		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-			site.Addresses = append(site.Addresses, ip)
-		}
-	}
-	for _, text := range node.Spec.PodCIDRs {
-		prefix, err := netip.ParsePrefix(text)
-		for _, whole := range cluster {
-			if err == nil && whole.Contains(prefix.Addr()) && prefix.Bits() >= whole.Bits() {
-				site.Ranges = append(site.Ranges, prefix.Masked())
-			}
-		}
-	}
-	return site
-}
-
-// address returns the site's address in another's family.
-func (s Site) address(like netip.Addr) (netip.Addr, bool) {
+// addressOf returns a site's address in another's family.
+func addressOf(s Site, like netip.Addr) (netip.Addr, bool) {
 	for _, address := range s.Addresses {
 		if address.Is4() == like.Is4() {
 			return address, true
@@ -71,10 +46,13 @@ type Network struct {
 	BinDir string
 	// table masquerades, and the other two guard the tunnel.
 	table, tunnelIn, tunnelOut host.Table
+	// routed is what the kernel's routes were last seen to fit, and routedAt is when.
+	routed   routed
+	routedAt time.Time
 }
 
 // Ensure sets up the bridge's config, masquerading and the routes.
-func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
+func (n *Network) Ensure(ctx context.Context, self Site, all nodeapi.Sites) error {
 	link, err := host.LinkOf(self.Addresses[0])
 	if err != nil {
 		return err
@@ -100,7 +78,7 @@ func (n *Network) Ensure(ctx context.Context, self Site, others []Site) error {
 	if err := durable.Write(path, 0o644, config); err != nil {
 		return err
 	}
-	if err := n.syncRoutes(link, mtu, self, others); err != nil {
+	if err := n.keepRoutes(link, mtu, self, all); err != nil {
 		return err
 	}
 	return n.restartStrays(ctx, self.Ranges)

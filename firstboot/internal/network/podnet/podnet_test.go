@@ -9,14 +9,16 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-k8s/rekindle/firstboot/internal/network/sites"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
 func TestPaths(t *testing.T) {
 	cluster := []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:1::/56")}
 	site := func(v4, v6 string, ranges ...string) Site {
-		return SiteOf(&corev1.Node{Spec: corev1.NodeSpec{PodCIDRs: ranges}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
+		return sites.Of(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: v4}, Spec: corev1.NodeSpec{PodCIDRs: ranges}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
 			{Type: corev1.NodeExternalIP, Address: "203.0.113.1"}, {Type: corev1.NodeInternalIP, Address: v4}, {Type: corev1.NodeInternalIP, Address: v6},
 		}}}, cluster)
 	}
@@ -40,9 +42,9 @@ func TestOneFilteredEndPutsBothWaysIntoTheTunnel(t *testing.T) {
 		Spec:   corev1.NodeSpec{PodCIDRs: []string{"10.244.1.0/24"}},
 		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}},
 	}
-	metal := SiteOf(node, cluster)
-	node.Labels = map[string]string{plan.VXLANLabel: plan.VXLANAlways}
-	cloud := SiteOf(node, cluster)
+	metal := sites.Of(node, cluster)
+	node.Name, node.Labels = "cloud", map[string]string{plan.VXLANLabel: plan.VXLANAlways}
+	cloud := sites.Of(node, cluster)
 	if there, back := pathsTo([]Site{cloud}, metal, link), pathsTo([]Site{metal}, cloud, link); !there[0].tunnel || !back[0].tunnel {
 		t.Errorf("the way there is %v, and the way back %v", there, back)
 	}

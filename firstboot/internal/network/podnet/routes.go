@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 )
 
 // protocol marks Rekindle's routes. No others are ever touched.
@@ -27,16 +31,45 @@ type path struct {
 func pathsTo(others []Site, self Site, onLink []netip.Prefix) []path {
 	var paths []path
 	for _, site := range others {
+		if site.Name == self.Name {
+			continue
+		}
 		for _, to := range site.Ranges {
-			direct, has := site.address(to.Addr())
+			direct, has := addressOf(site, to.Addr())
 			if has && !self.Filtered && !site.Filtered && slices.ContainsFunc(onLink, func(p netip.Prefix) bool { return p.Contains(direct) }) {
 				paths = append(paths, path{to: to, via: direct})
-			} else if remote, has := site.address(self.Addresses[0]); has {
+			} else if remote, has := addressOf(site, self.Addresses[0]); has {
 				paths = append(paths, path{to: to, via: remote, tunnel: true})
 			}
 		}
 	}
 	return paths
+}
+
+// Reading all routes takes a time that grows with their number, so a node with many does it less often.
+const (
+	trustPerSite  = 4 * time.Millisecond
+	trustAtLength = 20 * time.Second
+)
+
+// routed is all that the routes follow from.
+type routed struct {
+	digest    string
+	link, mtu int
+	self      Site
+}
+
+func (n *Network) keepRoutes(link netlink.Link, mtu int, self Site, all nodeapi.Sites) error {
+	wanted := routed{all.Digest, link.Attrs().Index, mtu, self}
+	if reflect.DeepEqual(wanted, n.routed) && time.Since(n.routedAt) < min(trustAtLength, time.Duration(len(all.Set))*trustPerSite) {
+		return nil
+	}
+	n.routed = routed{}
+	err := n.syncRoutes(link, mtu, self, all.Set)
+	if err == nil {
+		n.routed, n.routedAt = wanted, time.Now()
+	}
+	return err
 }
 
 func (n *Network) syncRoutes(link netlink.Link, mtu int, self Site, others []Site) error {

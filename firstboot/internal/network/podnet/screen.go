@@ -129,7 +129,7 @@ func (p Policies) rules(self Site, holderOf holder, queue uint16) (leaving, inco
 		// A node may always call its pods, as for their probes.
 		gateway := own.Addr().Next()
 		node := []netip.Addr{gateway}
-		if address, has := self.address(gateway); has {
+		if address, has := addressOf(self, gateway); has {
 			node = append(node, address)
 		}
 		free, stale := p.sort(own, holderOf)

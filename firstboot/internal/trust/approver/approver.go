@@ -32,11 +32,16 @@ const (
 	workers      = 32
 	vouchTimeout = 3 * time.Second
 	// unreachableGrace leaves time for another control plane that does reach the node.
-	unreachableGrace = 5 * time.Second
+	unreachableGrace = patience + 5*time.Second
 )
 
 // Config is what the approver needs.
 type Config struct {
+	// Self is this node's name, and Colleagues returns the control planes whose API server is ready.
+	Self       string
+	Colleagues func() []plan.Peer
+	// Nodes does not run yet. The approver runs it.
+	Nodes       *kube.Mirror[*corev1.Node]
 	Cluster     plan.Cluster
 	API         *kube.Client
 	Records     *store.Records
@@ -71,12 +76,14 @@ type task struct {
 
 type approver struct {
 	Config
-	queue workqueue.TypedRateLimitingInterface[task]
-	csrs  *kube.Mirror[*kube.CSR]
-	nodes *kube.Mirror[*corev1.Node]
+	queue  workqueue.TypedRateLimitingInterface[task]
+	csrs   *kube.Mirror[*kube.CSR]
+	shares shares
 
-	mu          sync.Mutex
-	entries     map[string]*store.Entry
+	mu      sync.Mutex
+	entries map[string]*store.Entry
+	// core holds the records of the control-plane and etcd nodes among them.
+	core        map[string]plan.Record
 	unreachable map[string]time.Time
 	newcomers   map[netip.Addr]newcomer
 }
@@ -87,14 +94,15 @@ func Run(ctx context.Context, config Config) {
 		Config: config, unreachable: map[string]time.Time{}, newcomers: map[netip.Addr]newcomer{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](50*time.Millisecond, 2*time.Second)),
 	}
-	a.csrs = a.API.MirrorCSRs(func(name string) { a.queue.Add(task{name: name}) })
-	a.nodes = a.API.MirrorNodes(func(name string) { a.queue.Add(task{isNode: true, name: name}) })
+	a.csrs = a.API.MirrorCSRs()
+	a.csrs.Seen = func(name string) { a.queue.Add(task{name: name}) }
+	a.Nodes.Seen = func(name string) { a.queue.Add(task{isNode: true, name: name}) }
 	a.Clones.running.Store(a)
 	defer a.Clones.running.Store(nil)
 	var wg sync.WaitGroup
 	wg.Go(func() { a.sweep(ctx) })
 	wg.Go(func() { a.csrs.Run(ctx) })
-	wg.Go(func() { a.nodes.Run(ctx) })
+	wg.Go(func() { a.Nodes.Run(ctx) })
 	wg.Go(func() { a.followRecords(ctx) })
 	for range workers {
 		wg.Go(func() { a.work(ctx) })
@@ -127,21 +135,25 @@ func (a *approver) noteEntries(changed map[string]*store.Entry, all bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if all {
-		a.entries = map[string]*store.Entry{}
+		a.entries, a.core = map[string]*store.Entry{}, map[string]plan.Record{}
 	}
 	for name, entry := range changed {
-		if a.entries[name] = entry; entry == nil {
-			delete(a.entries, name)
+		delete(a.entries, name)
+		delete(a.core, name)
+		if entry != nil {
+			if a.entries[name] = entry; entry.Record.Has(pki.ControlPlane) || entry.Record.Has(pki.Etcd) {
+				a.core[name] = entry.Record
+			}
 		}
 		a.queue.Add(task{isNode: true, name: name})
 	}
 	roster := Roster{Nodes: len(a.entries)}
-	for entry := range maps.Values(a.entries) {
-		if entry.Record.Has(pki.ControlPlane) {
-			roster.ControlPlanes = append(roster.ControlPlanes, entry.Record.Peer())
+	for record := range maps.Values(a.core) {
+		if record.Has(pki.ControlPlane) {
+			roster.ControlPlanes = append(roster.ControlPlanes, record.Peer())
 		}
-		if entry.Record.Has(pki.Etcd) {
-			roster.Etcd = append(roster.Etcd, entry.Record.Peer())
+		if record.Has(pki.Etcd) {
+			roster.Etcd = append(roster.Etcd, record.Peer())
 		}
 	}
 	roster.ControlPlanes, roster.Etcd = plan.MergePeers(roster.ControlPlanes), plan.MergePeers(roster.Etcd)
@@ -175,13 +187,31 @@ func (a *approver) work(ctx context.Context) {
 	}
 }
 
+// takes reports whether this control plane should work on a task now. If that is due and left to another, it comes up again.
+func (a *approver) takes(t task, due bool) bool {
+	if !due {
+		a.shares.done(t, time.Now())
+		return false
+	}
+	if owner := ownerOf(t.name, a.Self, a.Colleagues()); owner != a.Self && a.queue.NumRequeues(t) == 0 && a.shares.leave(t, owner, time.Now()) {
+		a.queue.AddAfter(t, patience/4)
+		return false
+	}
+	a.shares.taken(t)
+	return true
+}
+
 func (a *approver) decide(ctx context.Context, name string) error {
 	csr := a.csrs.Get(name)
-	if csr == nil || !ours(csr) {
-		return nil
+	due := csr != nil && ours(csr)
+	if due {
+		_, decided := kube.Verdict(csr)
+		due = !decided
 	}
-	if _, decided := kube.Verdict(csr); decided {
+	if !due {
 		a.waited(name, true)
+	}
+	if !a.takes(task{name: name}, due) {
 		return nil
 	}
 	r, granted, err := a.examine(ctx, csr)

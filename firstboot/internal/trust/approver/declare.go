@@ -51,9 +51,10 @@ func (a *approver) declare(ctx context.Context, name string) error {
 	cached := a.entries[name]
 	a.mu.Unlock()
 	if cached == nil {
+		a.shares.taken(task{isNode: true, name: name})
 		return a.dropStray(ctx, name)
 	}
-	if node := a.nodes.Get(name); node == nil || upToDate(node, cached) {
+	if node := a.Nodes.Get(name); !a.takes(task{isNode: true, name: name}, node != nil && !upToDate(node, cached)) {
 		return nil
 	}
 	// The Node is read first: should a newer entry be applied in between, the update conflicts.

@@ -46,7 +46,7 @@ func (a *approver) sweep(ctx context.Context) {
 		last = time.Now()
 		entries, _ := a.enrolled()
 		pause = pauseFor(entries)
-		if !a.Serving() || a.nodes.Err() != nil {
+		if !a.Serving() || a.Nodes.Err() != nil {
 			watched = absences{}
 			continue
 		}
@@ -87,7 +87,7 @@ func (a *approver) look(ctx context.Context, entries []*store.Entry) ([]sighting
 	probes.SetLimit(maxProbes)
 	for _, entry := range entries {
 		record := entry.Record
-		reports := reporting(a.nodes.Get(record.Name))
+		reports := reporting(a.Nodes.Get(record.Name))
 		if reports && !record.Has(pki.ControlPlane) && !record.Has(pki.Etcd) {
 			heard.Store(true)
 		}

@@ -69,7 +69,7 @@ func (a *approver) recentAt(address netip.Addr) string {
 // dropStray deletes the Node of a clone or a removed name that is not enrolled. Its kubelet's certificate is
 // still valid, and a snapshot may bring it back.
 func (a *approver) dropStray(ctx context.Context, name string) error {
-	node := a.nodes.Get(name)
+	node := a.Nodes.Get(name)
 	entries, _ := a.enrolled()
 	_, removed := a.Records.Tombstones.Of(pki.Identity{Name: name})
 	if node == nil || !removed && !slices.ContainsFunc(entries, func(e *store.Entry) bool { return e.Record.Pool != nil && plan.IsCloneOf(e.Record.Pool.Name, name) }) {

@@ -1,5 +1,5 @@
 // Package approver decides the CSRs of nodes, and gives their Nodes the declared labels and taints.
-// It runs on every control-plane node; they need no leader, since the API lets only one verdict in.
+// It runs on every control-plane node, and each takes a share. They need no leader, since the API lets only one verdict in.
 package approver
 
 import (

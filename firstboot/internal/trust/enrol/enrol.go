@@ -52,7 +52,9 @@ type enrolment struct {
 
 // Enroller enrols one node.
 type Enroller struct {
-	Plan *plan.Plan
+	// Root is the folder that the node's files are below, and Server is the API's URL.
+	Root, Server string
+	Plan         *plan.Plan
 	// Identity is the node's certificate and key.
 	Identity []byte
 	// Restart restarts whatever runs with the kubelet's old certificate.
@@ -71,6 +73,8 @@ type Enroller struct {
 	retryAt time.Time
 }
 
+func (e *Enroller) path(name string) string { return filepath.Join(e.Root, name) }
+
 // Forget makes the node enrol again.
 func Forget() error { return os.RemoveAll(statePath) }
 
@@ -79,8 +83,8 @@ func (e *Enroller) Reissue() { e.reissue.Store(true) }
 
 // Enrolled reports whether the kubelet has a certificate that works in the cluster.
 func (e *Enroller) Enrolled(cluster string) bool {
-	have, _ := durable.Load[enrolment](statePath) // if unreadable, enrol again
-	cert, err := certs.Load(plan.KubeletCertPath)
+	have, _ := durable.Load[enrolment](e.path(statePath)) // if unreadable, enrol again
+	cert, err := certs.Load(e.path(plan.KubeletCertPath))
 	if err != nil || have != e.enrolment(cluster) || e.reissue.Load() {
 		return false
 	}
@@ -141,7 +145,7 @@ func (e *Enroller) Ensure(ctx context.Context, cluster string) error {
 // current returns the node's CSR, filing one if there is none, after a short wait for the verdict.
 func (e *Enroller) current(ctx context.Context, cluster string) (csr *kube.CSR, err error) {
 	if e.api == nil {
-		if e.api, err = kube.FromPEM(kube.BalancerURL, e.Identity); err != nil {
+		if e.api, err = kube.FromPEM(e.Server, e.Identity); err != nil {
 			return nil, err
 		}
 	}
@@ -213,7 +217,7 @@ func (e *Enroller) file(ctx context.Context, cluster string) (*kube.CSR, error) 
 	if clone := e.clone(); clone != "" {
 		annotations[plan.CloneAnnotation] = clone
 	}
-	if have, _ := durable.Load[enrolment](statePath); have.Cluster == cluster { // if unreadable, it enrols anew
+	if have, _ := durable.Load[enrolment](e.path(statePath)); have.Cluster == cluster { // if unreadable, it enrols anew
 		annotations[plan.AgainAnnotation] = "true"
 	}
 	return e.api.CSRs.Create(ctx, &kube.CSR{
@@ -245,17 +249,17 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 		e.filed, e.retryAt, e.denial = "", time.Now().Add(maxRetry), steps.Wait("a usable certificate", err, "compare the clocks")
 		return e.denial
 	}
-	path := filepath.Join(plan.KubeletCertDir, "kubelet-client-"+time.Now().Format("2006-01-02-15-04-05")+".pem")
+	path := filepath.Join(e.path(plan.KubeletCertDir), "kubelet-client-"+time.Now().Format("2006-01-02-15-04-05")+".pem")
 	if err := durable.Write(path, 0o600, pair.PEM()); err != nil {
 		return err
 	}
-	if err := durable.Symlink(path, plan.KubeletCertPath); err != nil {
+	if err := durable.Symlink(path, e.path(plan.KubeletCertPath)); err != nil {
 		return err
 	}
 	// The kubelet would keep a serving certificate that is not valid yet, or that an earlier CA has issued.
-	if old, err := certs.Load(plan.KubeletServingCertPath); err == nil {
+	if old, err := certs.Load(e.path(plan.KubeletServingCertPath)); err == nil {
 		if _, signer := certs.IssuedBy(old.Leaf, e.Plan, plan.KubernetesCA); !signer || validAt(old.Leaf, time.Now()) != nil {
-			if err := os.Remove(plan.KubeletServingCertPath); err != nil {
+			if err := os.Remove(e.path(plan.KubeletServingCertPath)); err != nil {
 				return err
 			}
 		}
@@ -263,7 +267,7 @@ func (e *Enroller) install(ctx context.Context, cluster string, csr *kube.CSR) e
 	if err := e.Restart(ctx); err != nil {
 		return err
 	}
-	if err := durable.Save(statePath, e.enrolment(cluster)); err != nil {
+	if err := durable.Save(e.path(statePath), e.enrolment(cluster)); err != nil {
 		return err
 	}
 	e.reissue.Store(false)
@@ -286,7 +290,7 @@ func (e *Enroller) Vouch(query nodeapi.VouchQuery) nodeapi.Vouch {
 		}
 	}
 	// Older certificates count too: the kubelet's connection may date from before a rotation.
-	paths, _ := filepath.Glob(filepath.Join(plan.KubeletCertDir, "kubelet-client-*.pem"))
+	paths, _ := filepath.Glob(filepath.Join(e.path(plan.KubeletCertDir), "kubelet-client-*.pem"))
 	for _, path := range paths {
 		cert, err := certs.Load(path)
 		if err == nil && (approver.KeyDigest(cert.Leaf.Raw) == query.Credential || approver.KeyDigest(cert.Leaf.RawSubjectPublicKeyInfo) == query.Key) {
