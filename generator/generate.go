@@ -34,6 +34,11 @@ type Inputs struct {
 	Version string
 	// Butane adds the Butane source of each Ignition config.
 	Butane bool
+	// Configs, if set, gets the files of the nodes and pools as they are made, from several goroutines, and
+	// Output.Files lacks them. They are of no use if Generate fails.
+	Configs func(path string, data []byte) error
+	// NoPlans leaves Output.Plans empty.
+	NoPlans bool
 }
 
 // Output is all that Generate made.
@@ -100,7 +105,9 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 	}
 
 	for _, config := range configs {
-		out.Plans[config.node.Name] = config.sealed
+		if config.sealed != nil {
+			out.Plans[config.node.Name] = config.sealed
+		}
 		if config.detached != nil {
 			out.Files[artifactPath(digest(config.detached))] = config.detached
 		}
@@ -124,6 +131,7 @@ type run struct {
 	root    *pki.Root
 	planner *planner.Planner
 	revoked []plan.File
+	models  encode.Models
 }
 
 // revocations are in the control planes' configs for a cluster that is founded anew, and has nobody to hear them from.
@@ -145,11 +153,13 @@ func revocations(root *pki.Root, lock Lock) ([]plan.File, error) {
 
 // config is one node's part of the output.
 type config struct {
-	node      *spec.Node
-	locked    LockedNode
-	sealed    []byte
-	detached  []byte
+	node     *spec.Node
+	locked   LockedNode
+	sealed   []byte
+	detached []byte
+	// files is nil if Inputs.Configs has got them. digests is set either way.
 	files     map[string][]byte
+	digests   map[string]string
 	downloads []plan.Artifact
 	template  plan.Template
 }
@@ -194,15 +204,17 @@ func (r *run) one(n *spec.Node) (config, error) {
 	if err != nil {
 		return config{}, err
 	}
-	hash, err := planned.Plan.Hash(planned.Firstboot)
+	body, err := planned.Plan.Body()
 	if err != nil {
 		return config{}, err
 	}
-	c := config{node: n, locked: before.withPlan(hash), downloads: planned.Plan.Artifacts, template: templateOf(planned)}
-	if c.sealed, err = plan.Seal(r.root, planned.Plan, c.locked.Serial, planned.Firstboot); err != nil {
+	envelope := plan.Envelope{Format: plan.Format, Firstboot: planned.Firstboot, Body: body}
+	c := config{node: n, locked: before.withPlan(envelope.Ref().Hash), downloads: planned.Plan.Artifacts, template: templateOf(planned)}
+	envelope.Serial = c.locked.Serial
+	if c.sealed, err = envelope.Seal(r.root); err != nil {
 		return config{}, err
 	}
-	input := encode.Input{Plan: planned.Plan, Secrets: planned.Secrets, Envelope: c.sealed}
+	input := encode.Input{Plan: planned.Plan, Secrets: planned.Secrets, Envelope: c.sealed, Models: &r.models}
 	if planned.Plan.Node.Has(pki.ControlPlane) {
 		input.Secrets = slices.Concat(input.Secrets, r.revoked)
 	}
@@ -212,10 +224,32 @@ func (r *run) one(n *spec.Node) (config, error) {
 	c.detached = c.files[encode.DetachedFile]
 	delete(c.files, encode.DetachedFile)
 	if r.in.Butane && n.OS.UsesIgnition() {
-		c.files[butaneFile], err = encode.Butane(input)
+		if c.files[butaneFile], err = encode.Butane(input); err != nil {
+			return config{}, err
+		}
+	}
+	return r.handOut(c)
+}
+
+// handOut lets go of what the caller does not want held in memory.
+func (r *run) handOut(c config) (_ config, err error) {
+	c.digests = map[string]string{}
+	for name, data := range c.files {
+		if c.digests[c.path(name)] = digest(data); r.in.Configs != nil && err == nil {
+			err = r.in.Configs(c.path(name), data)
+		}
+	}
+	if r.in.Configs != nil {
+		c.files = nil
+	}
+	if r.in.NoPlans {
+		c.sealed = nil
 	}
 	return c, err
 }
+
+// Discard is the Inputs.Configs of a caller that wants only the plans.
+func Discard(string, []byte) error { return nil }
 
 func nextLock(before Lock, configs []config, firstboot map[spec.Arch]string) Lock {
 	lock := before.Clone()

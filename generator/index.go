@@ -7,7 +7,8 @@ import (
 	"github.com/rekindle-k8s/rekindle/generator/internal/encode"
 )
 
-const indexFormat = 1
+// IndexFormat is the Format of an Index.
+const IndexFormat = 1
 
 // Index describes an Output for the tools that deliver it, as index.json. It holds no secret.
 // Within one Format, fields are only ever added. Paths are from the output folder.
@@ -57,7 +58,7 @@ type Download struct {
 }
 
 func newIndex(c *Cluster, lock Lock, configs []config) Index {
-	index := Index{Format: indexFormat, Cluster: lock.Cluster, CA: lock.CA, Endpoint: c.Endpoint(), Firstboot: map[string]string{}}
+	index := Index{Format: IndexFormat, Cluster: lock.Cluster, CA: lock.CA, Endpoint: c.Endpoint(), Firstboot: map[string]string{}}
 	index.ArtifactsURL = c.file.Cluster.ArtifactsURL
 	for arch, sum := range lock.Firstboot {
 		index.Firstboot[arch] = artifactPath(sum)
@@ -66,19 +67,16 @@ func newIndex(c *Cluster, lock Lock, configs []config) Index {
 	for _, config := range configs {
 		n := IndexedNode{
 			Node: viewOf(config.node), Serial: config.locked.Serial, Generation: config.locked.Generation,
-			Format: "cloud-init", Config: config.path(encode.UserDataFile), Seed: c.seedPath(config), Files: map[string]string{},
+			Format: "cloud-init", Config: config.path(encode.UserDataFile), Seed: c.seedPath(config), Files: config.digests,
 		}
 		if config.node.OS.UsesIgnition() {
 			n.Format, n.Config = "ignition", config.path(encode.IgnitionFile)
 		}
-		if config.files[encode.GuestinfoFile] != nil {
+		if config.digests[config.path(encode.GuestinfoFile)] != "" {
 			n.Guestinfo = config.path(encode.GuestinfoFile)
 		}
 		if config.detached != nil {
 			n.DetachedPlan = artifactPath(digest(config.detached))
-		}
-		for name, data := range config.files {
-			n.Files[config.path(name)] = digest(data)
 		}
 		if config.node.Pool != nil {
 			index.Pools = append(index.Pools, IndexedPool{IndexedNode: n, Clones: clonesOf(config.node)})

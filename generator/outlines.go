@@ -3,6 +3,10 @@ package generator
 import (
 	"cmp"
 	"fmt"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-k8s/rekindle/generator/internal/planner"
 	"github.com/rekindle-k8s/rekindle/generator/internal/spec"
@@ -20,19 +24,32 @@ func Outlines(c *Cluster, secrets *pki.Secrets, lock Lock) (map[string]string, e
 	for _, n := range cluster.Machines() {
 		firstboot[n.Arch] = cmp.Or(lock.Firstboot[string(n.Arch)], "one that no node runs")
 	}
+	secrets, err := secrets.Public() // so that nothing is signed in vain
+	if err != nil {
+		return nil, err
+	}
 	p, err := newPlanner(cluster, secrets, lock, firstboot)
 	if err != nil {
 		return nil, err
 	}
+	var mu sync.Mutex
 	outlines := map[string]string{}
+	var workers errgroup.Group
+	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, n := range cluster.Machines() {
-		planned, err := p.Node(n, lock.Nodes[n.Name].nextGeneration())
-		if err != nil {
-			return nil, err
-		}
-		outlines[n.Name] = planned.Plan.Outline(planned.Firstboot)
+		workers.Go(func() error {
+			planned, err := p.Node(n, lock.Nodes[n.Name].nextGeneration())
+			if err != nil {
+				return err
+			}
+			outline := planned.Plan.Outline(planned.Firstboot)
+			mu.Lock()
+			defer mu.Unlock()
+			outlines[n.Name] = outline
+			return nil
+		})
 	}
-	return outlines, nil
+	return outlines, workers.Wait()
 }
 
 func newPlanner(cluster *spec.Cluster, secrets *pki.Secrets, lock Lock, firstboot map[spec.Arch]string) (*planner.Planner, error) {

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,22 +22,20 @@ type Envelope struct {
 
 func (Envelope) kind() string { return "rekindle-plan" }
 
-// Hash returns the SHA-256, in hex, of a plan and the firstboot that runs it. A node's serial
-// rises when it changes.
-func (p *Plan) Hash(firstboot string) (string, error) {
-	sum := sha256.New()
-	sum.Write([]byte(firstboot))
-	if err := json.NewEncoder(sum).Encode(p); err != nil {
-		return "", fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
+// Body returns the plan as an envelope holds it.
+func (p *Plan) Body() ([]byte, error) {
+	body, err := json.Marshal(p)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
 	}
-	return hex.EncodeToString(sum.Sum(nil)), nil
+	return body, nil
 }
 
 // Seal returns the content of EnvelopePath.
 func Seal(root *pki.Root, p *Plan, serial int, firstboot string) ([]byte, error) {
-	body, err := json.Marshal(p)
+	body, err := p.Body()
 	if err != nil {
-		return nil, fmt.Errorf("encoding the plan of %s: %w", p.Node.Name, err)
+		return nil, err
 	}
 	return Envelope{Format: Format, Serial: serial, Firstboot: firstboot, Body: body}.Seal(root)
 }

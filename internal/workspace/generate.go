@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
@@ -26,12 +27,17 @@ func (w *Workspace) Generate(dir string, in generator.Inputs) (*generator.Output
 	if err := w.CheckLock(); err != nil {
 		return nil, err
 	}
-	in.Secrets, in.Lock = w.Secrets, w.Lock
+	stage, err := output.NewStage(dir, w.Cluster.Name())
+	if err != nil {
+		return nil, err
+	}
+	defer stage.Close()
+	in.Secrets, in.Lock, in.Configs, in.NoPlans = w.Secrets, w.Lock, stage.Add, true
 	out, err := generator.Generate(w.Cluster, in)
 	if err != nil {
 		return nil, err
 	}
-	err = output.Write(dir, out, func() error {
+	err = stage.Write(out, func() error {
 		if err := w.claimSecrets(); err != nil {
 			return err
 		}
@@ -71,6 +77,17 @@ func (w *Workspace) Stale(dir string, in generator.Inputs) (paths []string, err 
 		return nil, err
 	}
 	in.Secrets, in.Lock, in.Version = w.Secrets, w.Lock, w.Lock.Rekindle
+	var mu sync.Mutex
+	var differing []string
+	compare := func(name string, data []byte) error {
+		if path := filepath.Join(dir, filepath.FromSlash(name)); !durable.Holds(path, data) {
+			mu.Lock()
+			defer mu.Unlock()
+			differing = append(differing, path)
+		}
+		return nil
+	}
+	in.Configs, in.NoPlans = compare, true
 	out, err := generator.Generate(w.Cluster, in)
 	if err != nil {
 		return nil, err
@@ -81,12 +98,11 @@ func (w *Workspace) Stale(dir string, in generator.Inputs) (paths []string, err 
 	if missing(dir) {
 		return paths, nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(out.Files)) {
-		if path := filepath.Join(dir, filepath.FromSlash(name)); !durable.Holds(path, out.Files[name]) {
-			paths = append(paths, path)
-		}
+	for name, data := range out.Files {
+		_ = compare(name, data) // it never fails
 	}
-	return paths, nil
+	slices.Sort(differing)
+	return append(paths, differing...), nil
 }
 
 // claimSecrets names the cluster in secrets that Init made before the user had chosen a name, so

@@ -40,7 +40,7 @@ func (w *Workspace) Plans(in generator.Inputs) (map[string][]byte, error) {
 	if err := w.CheckLock(); err != nil {
 		return nil, err
 	}
-	in.Secrets, in.Lock = w.Secrets, w.Lock
+	in.Secrets, in.Lock, in.Configs = w.Secrets, w.Lock, generator.Discard
 	out, err := generator.Generate(w.Cluster, in)
 	if err != nil {
 		return nil, err

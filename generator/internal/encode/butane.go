@@ -24,7 +24,7 @@ var options = common.TranslateOptions{NoResourceAutoCompression: true}
 
 // translate turns Butane source into an Ignition config that Ignition's validator has accepted. It
 // fills Butane's types directly, which saves writing the YAML and parsing it twice.
-func translate(source document.Map) ([]byte, error) {
+func translate(source document.Map) (config types.Config, err error) {
 	var typed interface {
 		ToIgn3_4(common.TranslateOptions) (types.Config, report.Report, error)
 	} = &fcos.Config{}
@@ -33,18 +33,28 @@ func translate(source document.Map) ([]byte, error) {
 	}
 	tree, err := document.Node(source)
 	if err != nil {
-		return nil, err
+		return config, err
 	}
 	if err := tree.Decode(typed); err != nil {
-		return nil, fmt.Errorf("reading the Butane source: %w", err)
+		return config, fmt.Errorf("reading the Butane source: %w", err)
 	}
 	config, problems, err := typed.ToIgn3_4(options)
 	if err != nil {
-		return nil, fmt.Errorf("translating with Butane: %w: %s", err, problems)
+		return config, fmt.Errorf("translating with Butane: %w: %s", err, problems)
 	}
 	if problems := validate.ValidateWithContext(config, nil); problems.IsFatal() {
-		return nil, fmt.Errorf("validating with Ignition: %s", problems)
+		return config, fmt.Errorf("validating with Ignition: %s", problems)
 	}
+	return config, nil
+}
+
+// quote returns a text as marshal writes it.
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // text always encodes
+	return quoted
+}
+
+func marshal(config types.Config) ([]byte, error) {
 	// Unlike the standard library, this encoder leaves out empty sections, as Butane does.
 	text, err := json.MarshalIndent(config, "", "  ")
 	if err != nil {

@@ -26,6 +26,8 @@ type Input struct {
 	Secrets []plan.File
 	// Envelope is the sealed plan.
 	Envelope []byte
+	// Models is shared by the nodes of one run. It may be nil.
+	Models *Models
 
 	// compressed is true if the config will be compressed as a whole.
 	compressed bool

@@ -134,11 +134,11 @@ func TestAUsersFileReplacesAnInitialOne(t *testing.T) {
 // What only a reimage can change must raise the serial too, and never the instance ID.
 func TestMachineSettingsCountInTheHash(t *testing.T) {
 	before, after := inputs(t, cluster(t, ""))["debian"], inputs(t, cluster(t, "cloudConfig: {timezone: UTC}"))["debian"]
-	a, err := before.Plan.Hash("")
+	a, err := before.Plan.Body()
 	check(t, err)
-	b, err := after.Plan.Hash("")
+	b, err := after.Plan.Body()
 	check(t, err)
-	if a == b {
+	if bytes.Equal(a, b) {
 		t.Error("cloudConfig does not change the hash")
 	}
 	if !bytes.Equal(config(t, before)[encode.MetaDataFile], config(t, after)[encode.MetaDataFile]) {

@@ -33,7 +33,7 @@ func (in Input) ignition(os profiles.OS) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := translate(source)
+	config, err := in.Models.config(source)
 	return map[string][]byte{IgnitionFile: config}, err
 }
 

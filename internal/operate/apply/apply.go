@@ -85,7 +85,7 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	in := o.Inputs
-	in.Secrets, in.Lock = o.Workspace.Secrets, o.Workspace.Lock
+	in.Secrets, in.Lock, in.Configs = o.Workspace.Secrets, o.Workspace.Lock, generator.Discard
 	if o.Force {
 		if in.Lock, err = o.relock(ctx, c); err != nil {
 			return nil, err

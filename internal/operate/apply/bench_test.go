@@ -126,7 +126,9 @@ func (b *bench) open() *workspace.Workspace {
 }
 
 func (b *bench) generate() *generator.Output {
-	return must.Get(b.open().Generate(filepath.Join(b.dir, "out"), b.inputs()))
+	out := must.Get(b.open().Generate(filepath.Join(b.dir, "out"), b.inputs()))
+	out.Plans = must.Get(b.open().Plans(b.inputs()))
+	return out
 }
 
 func (b *bench) operator() *Operator {

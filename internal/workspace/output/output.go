@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
@@ -25,9 +26,62 @@ const (
 	stagePrefix = ".rekindle-staging-"
 )
 
-// Write puts out in dir. It calls record once all is on disk and only renames remain, and changes
-// no earlier config if that fails. So no config ever exists whose serial was not recorded.
-func Write(dir string, out *generator.Output, record func() error) error {
+// Stage gathers one run's configs in a hidden folder inside the output folder, so that they need not fit in memory.
+type Stage struct {
+	dir string
+	// made is true if there was no output folder.
+	made bool
+	// own is the hidden folder, which path makes when it is first needed.
+	own  string
+	path func() (string, error)
+}
+
+// NewStage refuses a folder that is not this cluster's. It writes nothing yet. Close must be called.
+func NewStage(dir, cluster string) (*Stage, error) {
+	if _, err := lastIndex(dir, generator.Index{Format: generator.IndexFormat, Cluster: cluster}); err != nil {
+		return nil, err
+	}
+	s := &Stage{dir: dir}
+	s.path = sync.OnceValues(func() (string, error) {
+		_, err := os.Stat(dir)
+		s.made = errors.Is(err, fs.ErrNotExist)
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return "", fmt.Errorf("making the output folder: %w", err)
+		}
+		if s.own, err = os.MkdirTemp(dir, stagePrefix); err != nil {
+			return "", fmt.Errorf("writing to the output folder: %w", err)
+		}
+		return s.own, durable.PrivateFolder(s.own)
+	})
+	return s, nil
+}
+
+// Add stages a file of a node or a pool. It is safe for concurrent use.
+func (s *Stage) Add(name string, data []byte) error {
+	stage, err := s.path()
+	if err != nil {
+		return err
+	}
+	if err := writeStaged(filepath.Join(stage, filepath.FromSlash(name)), data); err != nil {
+		return fmt.Errorf("writing the output: %w", err)
+	}
+	return nil
+}
+
+// Close removes what was staged and not put in place, and an output folder that was made for nothing.
+func (s *Stage) Close() {
+	if s.own != "" {
+		os.RemoveAll(s.own)
+	}
+	if s.made {
+		os.Remove(s.dir) // only if it is empty
+	}
+}
+
+// Write puts what was staged, and the rest of out, in the output folder. It calls record once all is on disk and only
+// renames remain, and changes no earlier config if that fails. So no config ever exists whose serial was not recorded.
+func (s *Stage) Write(out *generator.Output, record func() error) error {
+	dir := s.dir
 	index, err := json.MarshalIndent(out.Index, "", "  ")
 	if err != nil {
 		return fmt.Errorf("encoding the index: %w", err)
@@ -38,12 +92,9 @@ func Write(dir string, out *generator.Output, record func() error) error {
 	if err := checkSeeded(dir, out); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return fmt.Errorf("making the output folder: %w", err)
-	}
-	stage, err := os.MkdirTemp(dir, stagePrefix)
+	stage, err := s.path()
 	if err != nil {
-		return fmt.Errorf("writing to the output folder: %w", err)
+		return err
 	}
 	defer removeStages(dir)
 
@@ -51,12 +102,7 @@ func Write(dir string, out *generator.Output, record func() error) error {
 		return err
 	}
 	for name, data := range out.Files {
-		if strings.HasPrefix(name, nodesName+"/") || strings.HasPrefix(name, poolsName+"/") {
-			err = writeStaged(filepath.Join(stage, filepath.FromSlash(name)), data)
-		} else {
-			err = addArtifact(filepath.Join(dir, filepath.FromSlash(name)), data)
-		}
-		if err != nil {
+		if err := addArtifact(filepath.Join(dir, filepath.FromSlash(name)), data); err != nil {
 			return fmt.Errorf("writing the output: %w", err)
 		}
 	}
@@ -92,9 +138,9 @@ func Write(dir string, out *generator.Output, record func() error) error {
 // Artifacts makes an output folder ready to be fetched into, and returns its artifacts folder.
 func Artifacts(dir string) (string, error) {
 	// Any cluster's folder will do, since artifacts are only added.
-	data, _ := os.ReadFile(filepath.Join(dir, indexName)) // checkOurs says why not
+	data, _ := os.ReadFile(filepath.Join(dir, indexName)) // lastIndex says why not
 	if _, ours := parseIndex(data); !ours {
-		if err := checkOurs(dir, generator.Index{}); err != nil {
+		if _, err := lastIndex(dir, generator.Index{}); err != nil {
 			return "", err
 		}
 	}
@@ -154,33 +200,42 @@ func removeStages(dir string) {
 
 // checkOurs refuses a folder in which writing would destroy something that Rekindle did not make.
 func checkOurs(dir string, next generator.Index) error {
+	last, err := lastIndex(dir, next)
+	if err != nil {
+		return err
+	}
+	return errors.Join(checkNodes(dir, nodesName, last, next), checkNodes(dir, poolsName, last, next))
+}
+
+// lastIndex returns what earlier runs have written to a folder, and refuses one that is not the next index's to replace.
+func lastIndex(dir string, next generator.Index) (last generator.Index, err error) {
 	const elsewhere = "choose another folder with -o"
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return last, nil
 	}
 	if err != nil {
-		return fmt.Errorf("reading the output folder: %w; %s", err, elsewhere)
+		return last, fmt.Errorf("reading the output folder: %w; %s", err, elsewhere)
 	}
 	data, err := os.ReadFile(filepath.Join(dir, indexName))
 	if errors.Is(err, fs.ErrNotExist) {
 		for _, e := range entries {
 			if !slices.Contains([]string{"artifacts", "lost+found", ".gitignore", ".DS_Store"}, e.Name()) && !isLitter(e.Name()) {
-				return fmt.Errorf("%s is not Rekindle's output folder: it holds %q and no %s; %s", dir, e.Name(), indexName, elsewhere)
+				return last, fmt.Errorf("%s is not Rekindle's output folder: it holds %q and no %s; %s", dir, e.Name(), indexName, elsewhere)
 			}
 		}
-		return nil
+		return last, nil
 	}
 	last, ours := parseIndex(data)
 	switch {
 	case err != nil:
-		return fmt.Errorf("reading the output folder: %w", err)
+		return last, fmt.Errorf("reading the output folder: %w", err)
 	case !ours:
-		return fmt.Errorf("%s is not Rekindle's output folder: its %s is another program's, or is damaged; %s", dir, indexName, elsewhere)
+		return last, fmt.Errorf("%s is not Rekindle's output folder: its %s is another program's, or is damaged; %s", dir, indexName, elsewhere)
 	case last.Format > next.Format:
-		return fmt.Errorf("%s was written by a newer rekindle; use that one, or %s", dir, elsewhere)
+		return last, fmt.Errorf("%s was written by a newer rekindle; use that one, or %s", dir, elsewhere)
 	case last.Cluster != next.Cluster:
-		return fmt.Errorf("%s holds the configs of the cluster %q; delete it, or %s", dir, last.Cluster, elsewhere)
+		return last, fmt.Errorf("%s holds the configs of the cluster %q; delete it, or %s", dir, last.Cluster, elsewhere)
 	}
 	for _, e := range entries {
 		if isLitter(e.Name()) {
@@ -189,7 +244,7 @@ func checkOurs(dir string, next generator.Index) error {
 			last.Nodes, last.Pools = append(last.Nodes, earlier.Nodes...), append(last.Pools, earlier.Pools...)
 		}
 	}
-	return errors.Join(checkNodes(dir, nodesName, last, next), checkNodes(dir, poolsName, last, next))
+	return last, nil
 }
 
 func parseIndex(data []byte) (index generator.Index, ours bool) {

@@ -26,6 +26,32 @@ func made(node, text string) *generator.Output {
 
 func recorded() error { return nil }
 
+// Write stages the configs of an output, and puts all in place.
+func Write(dir string, out *generator.Output, record func() error) error {
+	stage, err := NewStage(dir, out.Index.Cluster)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	for name, data := range out.Files {
+		if !strings.HasPrefix(name, "artifacts/") {
+			must.Do(stage.Add(name, data))
+			delete(out.Files, name)
+		}
+	}
+	return stage.Write(out, record)
+}
+
+func TestARunThatFailsLeavesNoFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "out")
+	stage := must.Get(NewStage(dir, "demo"))
+	must.Do(stage.Add("nodes/a/user-data", []byte("a key")))
+	stage.Close()
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the folder holds %v", tree(t, dir))
+	}
+}
+
 func write(t *testing.T, dir string, out *generator.Output) {
 	t.Helper()
 	if err := Write(dir, out, recorded); err != nil {

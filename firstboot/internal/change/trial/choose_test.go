@@ -22,7 +22,7 @@ func choosePlan(serial, minor int, edits ...func(*plan.Plan)) *plan.Opened {
 	for _, edit := range edits {
 		edit(p)
 	}
-	return &plan.Opened{Ref: plan.Ref{Serial: serial, Hash: must.Get(p.Hash(""))}, Plan: p, Node: p.Node}
+	return &plan.Opened{Ref: plan.Envelope{Serial: serial, Body: must.Get(p.Body())}.Ref(), Plan: p, Node: p.Node}
 }
 
 func chooseVersions(apiServer, kubelet, etcd int) (v plan.Versions) {
