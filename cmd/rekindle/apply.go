@@ -88,6 +88,7 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 		return nil, err
 	}
 	defer f.Close()
+	f.Progress = cmd.ErrOrStderr()
 	if a.output == "" {
 		a.output = filepath.Join(w.Dir, workspace.OutputName)
 	}

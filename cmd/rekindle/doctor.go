@@ -43,6 +43,7 @@ The exit status is 1 if there is a fault. Warnings alone leave it 0.`,
 			}
 			defer f.Close()
 			ctx := cmd.Context()
+			f.Progress = cmd.ErrOrStderr()
 			evidence := doctor.Gather(ctx, f)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)

@@ -41,8 +41,11 @@ The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
 			}
 			defer f.Close()
 			ctx, out := cmd.Context(), cmd.OutOrStdout()
+			if !watch {
+				f.Progress = cmd.ErrOrStderr()
+			}
 			var report status.Report
-			if watch || !asJSON && !timeline && status.IsTerminal(out) {
+			if watch || !asJSON && !timeline && !f.Large() && status.IsTerminal(out) {
 				report = status.Watch(ctx, f, status.NewDisplay(out), func(r status.Report) bool { return !watch && r.Complete() })
 			} else if report = status.Get(ctx, f); ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -61,7 +64,7 @@ The exit status is 0 whatever the nodes say: in a script, use "rekindle wait".`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep the table up to date until interrupted")
-	cmd.Flags().BoolVar(&wide, "wide", false, "also show each node's OS, kernel and releases, and whether a reboot is due")
+	cmd.Flags().BoolVar(&wide, "wide", false, "list every node of a large cluster, and also show each one's OS, kernel and releases, and whether a reboot is due")
 	cmd.Flags().BoolVar(&timeline, "timeline", false, "show when each step began and ended, and what it waited for longest")
 	return cmd
 }

@@ -37,7 +37,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
-const crowd = 1000
+const filers = 1000
 
 // A simulated node has an identity, a record, a key and an address of its own, as a real one has.
 type simulated struct {
@@ -50,9 +50,9 @@ type simulated struct {
 
 func TestApproval(t *testing.T) {
 	c := scenario.StartBaked(t, `nodes: [{name: cp-1, roles: [control-plane], address: 192.0.2.11/24}]`)
-	c.Must(c.Lab.Command(t.Context(), "ip", "route", "add", "local", "10.64.0.0/16", "dev", "lo").Run())
+	c.Must(c.Lab.Command(t.Context(), "ip", "route", "add", "local", simulatedRange, "dev", "lo").Run())
 	var all []*simulated
-	for i := range *rounds * 2 * crowd {
+	for i := range *rounds * 2 * filers {
 		all = append(all, simulate(c, i))
 	}
 	answerCallBacks(c, all)
@@ -61,7 +61,7 @@ func TestApproval(t *testing.T) {
 	var ours, theirs series
 	for round := range *rounds {
 		// Each crowd is new, so that both pay for its handshakes.
-		nodes, others := all[2*round*crowd:][:crowd], all[(2*round+1)*crowd:][:crowd]
+		nodes, others := all[2*round*filers:][:filers], all[(2*round+1)*filers:][:filers]
 		ours = append(ours, untilIssued(c, admin, func(ctx context.Context) error {
 			return lab.Each(nodes, func(n *simulated) error {
 				_, err := n.file(ctx, n.csr)
@@ -72,12 +72,12 @@ func TestApproval(t *testing.T) {
 			return lab.Each(others, func(n *simulated) error { return fileApproved(ctx, admin, n) })
 		}))
 	}
-	compare(fmt.Sprintf("approval, %d nodes", crowd), ours, "controller-manager", theirs)
-	report("approval, certificates a second: rekindle %.0f, controller-manager %.0f", crowd/ours.median(), crowd/theirs.median())
+	compare(fmt.Sprintf("approval, %d nodes", filers), ours, "controller-manager", theirs)
+	report("approval, certificates a second: rekindle %.0f, controller-manager %.0f", filers/ours.median(), filers/theirs.median())
 }
 
 func simulate(c *scenario.Cluster, i int) *simulated {
-	n := &simulated{address: netip.AddrFrom4([4]byte{10, 64, byte(i / 250), byte(1 + i%250)})}
+	n := &simulated{address: simulatedAddress(i)}
 	id := pki.Identity{Name: fmt.Sprintf("simulated-%d", i), Generation: 1, Roles: []pki.Role{pki.Worker}}
 	root, err := c.Secrets().Root()
 	c.Must(err)
@@ -191,7 +191,7 @@ func untilIssued(c *scenario.Cluster, admin typedcertificatesv1.CertificateSigni
 	filed := make(chan error, 1)
 	go func() { filed <- file(ctx) }()
 	// The API server ends a watch that falls behind, and a new one begins with what there is.
-	for len(issued) < crowd {
+	for len(issued) < filers {
 		events, err := admin.Watch(ctx, metav1.ListOptions{})
 		if err != nil {
 			c.Must(errors.Join(fmt.Errorf("after %d certificates: %w", len(issued), err), <-filed))
@@ -205,14 +205,14 @@ func untilIssued(c *scenario.Cluster, admin typedcertificatesv1.CertificateSigni
 			case len(csr.Status.Conditions) > 0 && csr.Status.Conditions[0].Type != certificatesv1.CertificateApproved:
 				c.T.Fatalf("%s: %s", csr.Name, csr.Status.Conditions[0].Message)
 			}
-			if len(issued) == crowd {
+			if len(issued) == filers {
 				break
 			}
 		}
 		events.Stop()
 	}
 	seconds := time.Since(start).Seconds()
-	c.Logf("%d certificates took %.1f s, and %s", crowd, seconds, spentNow().since(before))
+	c.Logf("%d certificates took %.1f s, and %s", filers, seconds, spentNow().since(before))
 	c.Must(<-filed)
 	return seconds
 }

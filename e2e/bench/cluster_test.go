@@ -13,10 +13,12 @@ import (
 )
 
 // Both installers get the published build, which has kubeadm.
-const nodes = `
+const oneNode = `
 kubernetes: {version: ` + parts.OldKubernetesVersion + `}
 nodes:
-  - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}
+  - {name: cp-1, roles: [control-plane], address: 192.0.2.11/24}`
+
+const nodes = oneNode + `
   - {name: cp-2, roles: [control-plane], address: 192.0.2.12/24}
   - {name: cp-3, roles: [control-plane], address: 192.0.2.13/24}
   - {name: w-1, address: 192.0.2.21/24}
@@ -42,9 +44,9 @@ type installer interface {
 	credentials() (rest.TLSClientConfig, *clientv3.Client, error)
 }
 
-// A timing runs from power-on until every Node is Ready and every member votes, and on until every
-// API server is ready too.
-type timing struct{ ready, serving series }
+// A timing runs from power-on until every Node is Ready, every member votes and every API server is ready.
+// processor is the time that all of the host's processes spent in it.
+type timing struct{ seconds, processor series }
 
 type timings struct{ cold, repair, join timing }
 
@@ -68,18 +70,39 @@ func TestClusters(t *testing.T) {
 			}
 		}
 	}
-	if len(ours.join.ready) == 0 || len(theirs.join.ready) == 0 {
+	if len(ours.join.seconds) == 0 || len(theirs.join.seconds) == 0 {
 		t.Log("no comparison, since -run left out an installer")
 		return
 	}
-	together, inTurn := cold[false].ready.median(), cold[true].ready.median()
+	together, inTurn := cold[false].seconds.median(), cold[true].seconds.median()
 	theirs.cold = *cold[inTurn < together]
-	defer report("kubeadm's cold start: %.1f s with its control planes joining together, %.1f s in turn", together, inTurn)
-	compare("cold start", ours.cold.ready, "kubeadm", theirs.cold.ready)
-	compare("cold start, to every API server", ours.cold.serving, "kubeadm", theirs.cold.serving)
-	compare("control-plane repair", ours.repair.ready, "kubeadm", theirs.repair.ready)
-	compare("control-plane repair, to its API server", ours.repair.serving, "kubeadm", theirs.repair.serving)
-	compare("worker join", ours.join.ready, "kubeadm", theirs.join.ready)
+	compare("cold start", ours.cold.seconds, "kubeadm", theirs.cold.seconds)
+	report("cold start, processor time: %.1f s for rekindle, %.1f s for kubeadm", ours.cold.processor.median(), theirs.cold.processor.median())
+	report("kubeadm's cold start: %.1f s with its control planes joining together, %.1f s in turn", together, inTurn)
+	compare("control-plane repair", ours.repair.seconds, "kubeadm", theirs.repair.seconds)
+	compare("worker join", ours.join.seconds, "kubeadm", theirs.join.seconds)
+}
+
+// TestOneNode gives a machine the cores to itself, as real hardware does.
+func TestOneNode(t *testing.T) {
+	var ours, theirs timing
+	alone := func(c *scenario.Cluster, in installer, to *timing) {
+		in.image("cp-1")
+		(&watch{Cluster: c, installer: in, nodes: 1}).time(to, "one node", "cp-1")
+	}
+	for range *rounds {
+		t.Run("rekindle", func(t *testing.T) {
+			c := scenario.NewBaked(t, oneNode)
+			alone(c, rekindle{c}, &ours)
+		})
+		t.Run("kubeadm", func(t *testing.T) {
+			c := scenario.New(t, oneNode)
+			alone(c, &kubeadm{Cluster: c}, &theirs)
+		})
+	}
+	if len(ours.seconds) > 0 && len(theirs.seconds) > 0 {
+		compare("one node", ours.seconds, "kubeadm", theirs.seconds)
+	}
 }
 
 func (t *timings) add(c *scenario.Cluster, in installer, cold *timing) {

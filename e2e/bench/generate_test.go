@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,9 +21,6 @@ import (
 
 const small, large = 500, 5000
 
-// cost is what each round of generate took.
-type cost struct{ seconds, megabytes series }
-
 func TestGenerate(t *testing.T) {
 	for _, format := range []struct{ name, os string }{{"ignition", "flatcar"}, {"cloud-init", "debian"}} {
 		few, many := workspace(t, format.os, small), workspace(t, format.os, large)
@@ -33,10 +29,7 @@ func TestGenerate(t *testing.T) {
 			fewCost.add(t, few)
 			manyCost.add(t, many)
 		}
-		report("generate, %s: %d nodes %.1f s and %.0f MB, %d nodes %.1f s and %.0f MB, %.1fx the time and %.1fx the memory (%s s; %s s)", format.name,
-			small, fewCost.seconds.median(), fewCost.megabytes.median(), large, manyCost.seconds.median(), manyCost.megabytes.median(),
-			manyCost.seconds.median()/fewCost.seconds.median(), manyCost.megabytes.median()/fewCost.megabytes.median(),
-			fewCost.seconds.spread(), manyCost.seconds.spread())
+		scale("generate, "+format.name, fewCost, manyCost)
 		if format.name == "ignition" {
 			compare(fmt.Sprintf("generate, %d nodes", small), fewCost.seconds, "butane", butane(t, few))
 			compare(fmt.Sprintf("generate, %d nodes", large), manyCost.seconds, "butane", butane(t, many))
@@ -70,37 +63,18 @@ nodes:
 	return dir
 }
 
-// run returns the most memory that rekindle held. It watches for that, since the figure that the
-// kernel gives at the end is never less than the size of the parent.
-func run(t *testing.T, dir string, args ...string) (megabytes float64) {
+func run(t *testing.T, dir string, args ...string) peak {
 	checkout, err := parts.Checkout()
 	if err != nil {
 		t.Fatal(err)
 	}
-	var said bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), filepath.Join(checkout, "bin", "rekindle"), args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &said, &said
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
+	cmd.Dir = dir
+	used, said, err := watchUsage(t, cmd)
+	if err != nil {
+		t.Fatalf("rekindle %v: %v\n%s", args, err, said)
 	}
-	ended := make(chan error)
-	go func() { ended <- cmd.Wait() }()
-	for tick := time.Tick(20 * time.Millisecond); ; {
-		select {
-		case err := <-ended:
-			if err != nil {
-				t.Fatalf("rekindle %v: %v\n%s", args, err, &said)
-			}
-			return megabytes
-		case <-tick:
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may just have ended
-			_, peak, _ := strings.Cut(string(status), "VmHWM:")
-			var kilobytes float64
-			if _, err := fmt.Sscan(peak, &kilobytes); err == nil {
-				megabytes = kilobytes * 1024 / 1e6
-			}
-		}
-	}
+	return used
 }
 
 func (c *cost) add(t *testing.T, dir string) {
@@ -109,8 +83,8 @@ func (c *cost) add(t *testing.T, dir string) {
 	}
 	syscall.Sync()
 	start := time.Now()
-	megabytes := run(t, dir, "generate")
-	c.seconds, c.megabytes = append(c.seconds, time.Since(start).Seconds()), append(c.megabytes, megabytes)
+	used := run(t, dir, "generate")
+	c.note(time.Since(start), used)
 }
 
 // butane times the library alone on one core, with the sources in memory and its compression off.

@@ -40,13 +40,24 @@ func spentNow() spent {
 	return all
 }
 
+// total is what was spent after an earlier look. What a process had spent by then is taken off also if it
+// has ended since, and so been booked on its parent.
+func (s spent) total(before spent) (seconds float64) {
+	for _, all := range s {
+		seconds += all
+	}
+	for _, earlier := range before {
+		seconds -= earlier
+	}
+	return seconds
+}
+
 // since sums up, by program, what was spent after an earlier look.
 func (s spent) since(before spent) string {
 	const least = 0.2
-	programs, total := map[string]float64{}, 0.0
+	programs := map[string]float64{}
 	for p, seconds := range s {
 		programs[p.program] += seconds - before[p]
-		total += seconds - before[p]
 	}
 	var parts []string
 	for _, name := range slices.SortedFunc(maps.Keys(programs), func(a, b string) int { return cmp.Compare(programs[b], programs[a]) }) {
@@ -54,5 +65,5 @@ func (s spent) since(before spent) string {
 			parts = append(parts, fmt.Sprintf("%s %.1f", name, programs[name]))
 		}
 	}
-	return fmt.Sprintf("%.1f s of processor time: %s", total, strings.Join(parts, ", "))
+	return fmt.Sprintf("%.1f s of processor time: %s", s.total(before), strings.Join(parts, ", "))
 }

@@ -22,7 +22,7 @@ import (
 
 const lookEvery = 100 * time.Millisecond
 
-// A watch holds both installers to the same end: every Node Ready and every etcd member voting.
+// A watch holds both installers to the same end: every Node Ready, every etcd member voting and every API server ready.
 type watch struct {
 	*scenario.Cluster
 	installer installer
@@ -54,10 +54,9 @@ func (w *watch) time(t *timing, what string, names ...string) {
 	}
 	w.installer.start(names...)
 	ready := until(func(ctx context.Context) error { return w.complete(ctx, names) })
-	w.Logf("%s took %.1f s, and %s", what, ready, spentNow().since(before))
-	serving := until(w.serving(names))
-	w.Logf("%s took %.1f s to every API server, and %s", what, serving, spentNow().since(before))
-	t.ready, t.serving = append(t.ready, ready), append(t.serving, serving)
+	seconds, used := until(w.serving(names)), spentNow()
+	w.Logf("%s took %.1f s, of which %.1f s until the Nodes were Ready, and %s", what, seconds, ready, used.since(before))
+	t.seconds, t.processor = append(t.seconds, seconds), append(t.processor, used.total(before))
 	w.installer.settle(names...)
 }
 

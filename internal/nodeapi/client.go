@@ -27,11 +27,12 @@ const ByHeader = "Rekindle-By"
 
 // Client calls one node. The caller's context sets the deadline of each call.
 type Client struct {
-	peer  plan.Peer
-	trust *pki.Trust
-	http  *http.Client
-	clone string
-	by    string
+	peer      plan.Peer
+	trust     *pki.Trust
+	http      *http.Client
+	transport *http.Transport
+	clone     string
+	by        string
 }
 
 // NewClient returns a client for a node. A peer without a name may be any node of the cluster.
@@ -42,18 +43,22 @@ func NewClient(creds Credentials, peer plan.Peer, dial DialFunc) *Client {
 	}
 	// With HTTP/1.1, a call that times out closes its connection, so the next one starts afresh
 	// and finds a machine that has come back.
-	return &Client{peer: peer, trust: creds.Trust, clone: creds.Clone, by: creds.By, http: &http.Client{Transport: &http.Transport{
+	transport := &http.Transport{
 		DialContext:         dial,
 		TLSClientConfig:     creds.clientTLS(cmp.Or(peer.Pool, peer.Name)),
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     10 * time.Second,
-	}}}
+	}
+	return &Client{peer: peer, trust: creds.Trust, clone: creds.Clone, by: creds.By, http: &http.Client{Transport: transport}, transport: transport}
 }
 
 // Kubernetes returns the URL and the transport of RouteKubernetes.
 func (c *Client) Kubernetes() (string, http.RoundTripper) {
 	return c.peer.URL(plan.NodeAPIPort) + string(RouteKubernetes), c.http.Transport
 }
+
+// KeepNoConnection makes a new client end its connection with each call, for a caller that has thousands of clients.
+func (c *Client) KeepNoConnection() { c.transport.DisableKeepAlives = true }
 
 // Close drops idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }

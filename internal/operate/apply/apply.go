@@ -91,6 +91,9 @@ func (o *Operator) Preview(ctx context.Context) (*Report, error) {
 			return nil, err
 		}
 	}
+	if o.Fleet.Large() {
+		o.say("Making the plans of %d nodes.", len(o.Fleet.Declared()))
+	}
 	out, err := generator.Generate(o.Workspace.Cluster, in)
 	if err != nil {
 		return nil, err

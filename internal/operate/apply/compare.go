@@ -78,16 +78,20 @@ func (o *Operator) compare(ctx context.Context, c *cluster, out *generator.Outpu
 	nodes := make([]NodeChange, len(configs))
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(maxCalls)
+	answers := c.answers.ByName()
+	count, stop := o.Fleet.Count("Compared", len(configs))
+	defer stop()
 	for i, config := range configs {
 		calls.Go(func() (err error) {
-			nodes[i], err = o.compareOne(ctx, c, config.Name, out.Lock.Nodes[config.Name].Pool, out.Plans[config.Name])
+			defer count()
+			nodes[i], err = o.compareOne(ctx, c, *cmp.Or(answers[config.Name], &fleet.Answer{}), config.Name, out.Lock.Nodes[config.Name].Pool, out.Plans[config.Name])
 			return err
 		})
 	}
 	return nodes, calls.Wait()
 }
 
-func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPool bool, sealed []byte) (NodeChange, error) {
+func (o *Operator) compareOne(ctx context.Context, c *cluster, answer fleet.Answer, name string, isPool bool, sealed []byte) (NodeChange, error) {
 	to, err := plan.Open(o.Fleet.Trust, sealed)
 	if err != nil {
 		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
@@ -96,7 +100,6 @@ func (o *Operator) compareOne(ctx context.Context, c *cluster, name string, isPo
 	if to.Plan.HasUnit(plan.APIServerUnit) {
 		n.next = to.Plan
 	}
-	answer := c.answers.Of(fleet.Node{Identity: to.Node.Identity})
 	switch {
 	case runs(answer):
 		n.Standing, n.From = Running, answer.Status.Plan.Good

@@ -13,6 +13,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 )
 
+// mostLabels keeps the names of like nodes from filling the screen.
+const mostLabels = 20
+
 // WritePreview writes the diff of each node, once for all the nodes that share it, and the notes.
 func (r *Report) WritePreview(w io.Writer) error {
 	alike := map[string]int{}
@@ -39,6 +42,8 @@ func (r *Report) WritePreview(w io.Writer) error {
 		}
 		if len(labels) == 1 {
 			text = groups[text][0].text()
+		} else if len(labels) > mostLabels {
+			labels = append(labels[:mostLabels/2], fmt.Sprintf("and %d more, which --json lists", len(labels)-mostLabels/2))
 		}
 		fmt.Fprintf(&out, "%s: %s\n\n", strings.Join(labels, ", "), text)
 	}

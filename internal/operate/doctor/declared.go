@@ -20,7 +20,7 @@ import (
 // This file compares what runs with what the cluster file and the plans say.
 
 func askVersions(ctx context.Context, f *fleet.Fleet, servers []*Node) {
-	each(servers, func(_ int, n *Node) {
+	each(f, "Asked for the version of", servers, func(_ int, n *Node) {
 		ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
 		defer cancel()
 		var info version.Info

@@ -8,17 +8,12 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/operate/status"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 	"github.com/rekindle-k8s/rekindle/pki"
 )
-
-// maxCalls bounds the questions of one kind that are in flight.
-const maxCalls = 128
 
 // Evidence is all that Diagnose knows.
 type Evidence struct {
@@ -82,13 +77,9 @@ func byName(nodes []*Node) map[string]*Node {
 	return named
 }
 
-func each(nodes []*Node, do func(int, *Node)) {
-	var calls errgroup.Group
-	calls.SetLimit(maxCalls)
-	for i, n := range nodes {
-		calls.Go(func() error { do(i, n); return nil })
-	}
-	_ = calls.Wait() // a failure is evidence, and is kept with its node
+// each keeps no error, since a failure is evidence, and stays with its node.
+func each(f *fleet.Fleet, what string, nodes []*Node, do func(int, *Node)) {
+	f.Each(what, len(nodes), func(i int) { do(i, nodes[i]) })
 }
 
 // Gather asks every declared node and every clone. The result is worth nothing if ctx ends meanwhile.
@@ -109,7 +100,7 @@ func Gather(ctx context.Context, f *fleet.Fleet) Evidence {
 	work.Go(func() { reachKubelets(ctx, f, servers, e.Nodes) })
 	work.Go(func() {
 		// A TLS handshake is the first thing to need large packets.
-		each(where(e.Nodes, func(n *Node) bool { return n.Reach == fleet.Failing }), func(_ int, n *Node) {
+		each(f, "Sent large packets to", where(e.Nodes, func(n *Node) bool { return n.Reach == fleet.Failing }), func(_ int, n *Node) {
 			n.Loss, _ = nodeapi.FindPacketLoss(ctx, f.Dial, n.Node.Address)
 		})
 	})
@@ -139,7 +130,7 @@ func examine(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
 	for _, n := range where(nodes, func(n *Node) bool { return !n.Answered() }) {
 		missing = append(missing, n.Name())
 	}
-	each(where(nodes, (*Node).Answered), func(_ int, n *Node) {
+	each(f, "Examined", where(nodes, (*Node).Answered), func(_ int, n *Node) {
 		todo := targets[n.Name()]
 		first := nodeapi.ExamineQuery{Targets: todo[:min(len(todo), nodeapi.MaxTargets)]}
 		if n.core() {
@@ -159,7 +150,7 @@ func examine(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
 // firewall, unless the program started between the two looks.
 func confirmRefusals(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
 	named := byName(nodes)
-	each(nodes, func(_ int, n *Node) {
+	each(f, "Probed again from", nodes, func(_ int, n *Node) {
 		var doubtful []*nodeapi.Probe
 		var targets []nodeapi.Target
 		for _, path := range n.Exam.Paths {
@@ -185,7 +176,7 @@ func confirmRefusals(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
 // that it is the node that answers.
 func findStrays(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
 	witnesses := where(nodes, (*Node).core)
-	each(where(nodes, func(n *Node) bool { return !n.Answered() }), func(_ int, n *Node) {
+	each(f, "Looked for", where(nodes, func(n *Node) bool { return !n.Answered() }), func(_ int, n *Node) {
 		places := map[netip.Addr]fleet.Node{}
 		for _, witness := range witnesses {
 			if from, called := witness.Exam.Callers[n.Name()]; called && from != n.Node.Address && from.IsGlobalUnicast() {
@@ -205,7 +196,7 @@ func reachKubelets(ctx context.Context, f *fleet.Fleet, servers, nodes []*Node) 
 	if len(servers) == 0 {
 		return
 	}
-	each(where(nodes, func(n *Node) bool { return n.Done(nodeapi.StepReady) }), func(i int, n *Node) {
+	each(f, "Called the kubelets of", where(nodes, func(n *Node) bool { return n.Done(nodeapi.StepReady) }), func(i int, n *Node) {
 		ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
 		defer cancel()
 		// The next server is another node, so that the path leaves the machine.

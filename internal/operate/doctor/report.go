@@ -105,13 +105,17 @@ type Member struct {
 	Error       string            `json:"error,omitempty"`
 }
 
-// shownConsequences keeps one cause in a large cluster from filling the screen.
-const shownConsequences = 6
+// These keep the causes in a large cluster, and what follows from one, from filling the screen.
+const (
+	shownOfAKind      = 10
+	shownConsequences = 6
+)
 
 // WriteText writes the causes, and then the etcd members.
 func (r Report) WriteText(w io.Writer) error {
 	var text strings.Builder
 	faults, underway := 0, 0
+	shown, left := map[Kind]int{}, 0
 	for _, cause := range r.Causes {
 		label := "warning"
 		if cause.Underway {
@@ -120,6 +124,10 @@ func (r Report) WriteText(w io.Writer) error {
 		} else if !cause.Warning {
 			faults++
 			label = fmt.Sprint("fault ", faults)
+		}
+		if shown[cause.Kind]++; shown[cause.Kind] > shownOfAKind {
+			left++
+			continue
 		}
 		fmt.Fprintf(&text, "%s: %s\n", label, about(cause.Nodes, cause.Text))
 		for i, effect := range cause.Consequences {
@@ -130,6 +138,9 @@ func (r Report) WriteText(w io.Writer) error {
 			fmt.Fprintf(&text, "  so: %s\n", about(effect.Nodes, effect.Text))
 		}
 		fmt.Fprintf(&text, "  remedy: %s\n\n", oneLine(cause.Remedy))
+	}
+	if left > 0 {
+		fmt.Fprintf(&text, "and %d more of these kinds, which --json lists\n\n", left)
 	}
 	r.writeMembers(&text)
 	for _, what := range r.Unchecked {

@@ -34,7 +34,7 @@ func tryTraffic(ctx context.Context, f *fleet.Fleet, e Evidence) {
 	if !traffic.Service.IsValid() {
 		return
 	}
-	each(where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Done(nodeapi.StepReady) }), func(_ int, n *Node) {
+	each(f, "Tried the traffic of", where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Done(nodeapi.StepReady) }), func(_ int, n *Node) {
 		exam, err := ask(ctx, f, n, nodeapi.ExamineQuery{PathsOnly: true, Traffic: &traffic})
 		if n.Exam.Traffic = exam.Traffic; exam.Traffic == nil {
 			n.TrafficError = cmp.Or(err, errors.New("its firstboot is too old for that"))

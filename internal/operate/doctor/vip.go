@@ -14,7 +14,7 @@ const KindVIP Kind = "vip"
 
 // callVIPs asks each holder at the VIP. TLS proves that it is the holder that answers there.
 func callVIPs(ctx context.Context, f *fleet.Fleet, nodes []*Node) {
-	each(where(nodes, func(n *Node) bool { return n.Answered() && n.Status.VIP != nil && n.Status.VIP.Held }), func(_ int, n *Node) {
+	each(f, "Called the VIP of", where(nodes, func(n *Node) bool { return n.Answered() && n.Status.VIP != nil && n.Status.VIP.Held }), func(_ int, n *Node) {
 		there := n.Node
 		there.Address = n.Status.VIP.Address
 		if answer := f.Survey(ctx, []fleet.Node{there})[0]; !answer.Answered() {

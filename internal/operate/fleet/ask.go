@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
@@ -71,15 +70,32 @@ type Answers []Answer
 
 // Where returns the answers that pass a test.
 func (as Answers) Where(keep func(Answer) bool) Answers {
-	return slices.DeleteFunc(slices.Clone(as), func(a Answer) bool { return !keep(a) })
+	kept := as[:0:0]
+	for _, a := range as {
+		if keep(a) {
+			kept = append(kept, a)
+		}
+	}
+	return kept
 }
 
 // Of returns the answer of a node; it is zero if the node was not asked.
 func (as Answers) Of(node Node) Answer {
-	if i := slices.IndexFunc(as, func(a Answer) bool { return a.Node.Name == node.Name }); i >= 0 {
-		return as[i]
+	for i := range as { // an answer is too large to copy for each comparison
+		if as[i].Node.Name == node.Name {
+			return as[i]
+		}
 	}
 	return Answer{}
+}
+
+// ByName returns the answers by their nodes' names.
+func (as Answers) ByName() map[string]*Answer {
+	named := make(map[string]*Answer, len(as))
+	for i := range as {
+		named[as[i].Node.Name] = &as[i]
+	}
+	return named
 }
 
 // Nodes returns who was asked.
@@ -115,11 +131,7 @@ func (as Answers) Voters() Answers {
 // rest on the result.
 func (f *Fleet) Survey(ctx context.Context, nodes []Node) Answers {
 	answers := make(Answers, len(nodes))
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		calls.Go(func() { answers[i] = f.ask(ctx, node, true) })
-	}
-	calls.Wait()
+	f.Each("Asked", len(nodes), func(i int) { answers[i] = f.ask(ctx, nodes[i], true) })
 	return answers
 }
 

@@ -5,6 +5,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -24,8 +25,8 @@ const (
 	dialTimeout = 3 * time.Second
 	// CallTimeout bounds one question to one node.
 	CallTimeout = 6 * time.Second
-	// maxCalls bounds the questions in flight.
-	maxCalls = 128
+	// maxCalls bounds the questions in flight, and so the open files. 5,000 machines that are all off take half a minute.
+	maxCalls = 500
 )
 
 // Node is a machine that the cluster file declares, or once did, or a clone.
@@ -63,6 +64,8 @@ type Fleet struct {
 	Keys pki.Rotation
 	// OwnNetwork is true if the cluster file leaves the pod network to the user.
 	OwnNetwork bool
+	// Progress, if set, is told how the work on a large cluster gets on.
+	Progress io.Writer
 
 	secrets *pki.Secrets
 	creds   nodeapi.Credentials
@@ -140,6 +143,9 @@ func (f *Fleet) Client(node Node) *nodeapi.Client {
 	defer f.mu.Unlock()
 	if f.clients[node.Peer()] == nil {
 		f.clients[node.Peer()] = nodeapi.NewClient(f.creds, node.Peer(), f.dial)
+		if f.Large() && !node.Has(pki.ControlPlane) {
+			f.clients[node.Peer()].KeepNoConnection()
+		}
 	}
 	return f.clients[node.Peer()]
 }

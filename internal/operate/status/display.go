@@ -103,13 +103,16 @@ type changes struct {
 	said    map[string]string
 	notes   []string
 	rollout string
+	// counts is the last line on the workers of a large cluster, and countedAt its time.
+	counts    string
+	countedAt time.Time
 }
 
 func (c *changes) Show(r Report) {
 	for _, row := range r.Nodes {
 		// Errors are left out of the comparison: they carry ports and times that change with each try.
 		gist := row.State() + row.Wait.For + row.Wait.Remedy
-		if row.Reach == fleet.Asking || c.said[row.Name] == gist {
+		if row.Reach == fleet.Asking || r.summarised() && !row.core() || c.said[row.Name] == gist {
 			continue
 		}
 		c.said[row.Name] = gist
@@ -118,6 +121,12 @@ func (c *changes) Show(r Report) {
 			line += ": " + row.Wait.String()
 		}
 		c.say(line)
+	}
+	if r.summarised() && time.Since(c.countedAt) > 5*time.Second {
+		if counts := countStates(r.Nodes); counts != c.counts {
+			c.counts, c.countedAt = counts, time.Now()
+			c.say(counts)
+		}
 	}
 	for _, clone := range r.Denied {
 		if who := clone.Name + " at " + clone.Address.String(); c.said[who] != clone.Reason {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -32,11 +33,17 @@ func (r Report) lines(rows []Row) []string {
 	}
 	add("NODE\tADDRESS\tSTEP\tETCD", "PLAN", "OS\tKERNEL\tKUBERNETES\tCONTAINERD\tREBOOT", "WAITING FOR")
 	var details grouped
-	for _, row := range rows {
+	listed, counted := r.shown(rows)
+	for _, row := range listed {
 		add(fmt.Sprintf("%s\t%s\t%s\t%s", row.Name, row.Address, oneLine(row.State()), cmp.Or(row.EtcdRole, "-")), row.planCell(), row.systemCells(), cmp.Or(oneLine(row.Wait.Subject()), "-"))
+	}
+	for _, row := range slices.Concat(listed, counted) {
 		details.add(row, strings.TrimSuffix(strings.TrimPrefix(row.Wait.Error+"; "+row.Wait.Remedy, "; "), "; "))
 	}
 	_ = columns.Flush() // a strings.Builder does not fail
+	if len(counted) > 0 {
+		fmt.Fprintf(&table, "and %d more workers, which --wide lists: %s\n", len(counted), countStates(counted))
+	}
 	for _, row := range r.Nodes {
 		for _, warning := range row.Warnings {
 			details.add(row, "warning: "+warning)
@@ -51,7 +58,17 @@ func (r Report) lines(rows []Row) []string {
 	r.addPlans(&details)
 
 	lines := strings.Split(table.String(), "\n") // ends with an empty line
-	for _, text := range details.order {
+	if r.summarised() {
+		// What many nodes say comes first, since each silent machine's error has its own address in it.
+		slices.SortStableFunc(details.order, func(a, b string) int {
+			return cmp.Or(details.coreIn(b)-details.coreIn(a), len(details.rows[b])-len(details.rows[a]))
+		})
+	}
+	for i, text := range details.order {
+		if r.summarised() && i == mostExceptions {
+			lines = append(lines, fmt.Sprintf("and %d more lines, which --wide prints", len(details.order)-i))
+			break
+		}
 		lines = append(lines, fleet.Names(details.rows[text])+": "+oneLine(text))
 	}
 	if r.Rollout != nil {
@@ -108,6 +125,14 @@ func (g *grouped) add(row Row, text string) {
 		g.order = append(g.order, text)
 	}
 	g.rows[text] = append(g.rows[text], row)
+}
+
+// coreIn is 1 if a control-plane or etcd node says the text.
+func (g *grouped) coreIn(text string) int {
+	if slices.ContainsFunc(g.rows[text], Row.core) {
+		return 1
+	}
+	return 0
 }
 
 func oneLine(text string) string { return nodeapi.OneLine(text) }

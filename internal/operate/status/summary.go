@@ -1,0 +1,67 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
+	"github.com/rekindle-k8s/rekindle/pki"
+)
+
+const (
+	// manyNodes is the most that are all listed. Of more, the control plane, etcd and the exceptions are.
+	manyNodes = 50
+	// mostExceptions bounds the rows of workers, and the lines below the table.
+	mostExceptions = 20
+)
+
+func (r Report) summarised() bool { return len(r.Nodes) > manyNodes && !r.Wide }
+
+func (r Row) core() bool {
+	return slices.Contains(r.Roles, pki.ControlPlane) || slices.Contains(r.Roles, pki.Etcd)
+}
+
+func (r Row) exceptional() bool {
+	return !r.Joined && r.Reach != fleet.Asking || r.Differs || len(r.Warnings) > 0 || r.Keys != "" || !r.plan().Trial.IsZero()
+}
+
+// shown returns the rows to list, and those to count instead. Each state gets a row before any gets a second.
+func (r Report) shown(rows []Row) (listed, counted []Row) {
+	if !r.summarised() {
+		return rows, nil
+	}
+	earlier, turns := map[string]int{}, map[string]int{}
+	var exceptions []string
+	for _, row := range rows {
+		if !row.core() && row.exceptional() {
+			turns[row.Name], exceptions = earlier[row.State()], append(exceptions, row.Name)
+			earlier[row.State()]++
+		}
+	}
+	slices.SortStableFunc(exceptions, func(a, b string) int { return turns[a] - turns[b] })
+	exceptions = exceptions[:min(len(exceptions), mostExceptions)]
+	for _, row := range rows {
+		if row.core() || slices.Contains(exceptions, row.Name) {
+			listed = append(listed, row)
+		} else {
+			counted = append(counted, row)
+		}
+	}
+	return listed, counted
+}
+
+// countStates says how many rows are in each state, the commonest first.
+func countStates(rows []Row) string {
+	counts := map[string]int{}
+	for _, row := range rows {
+		counts[oneLine(row.State())]++
+	}
+	states := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
+	for i, state := range states {
+		states[i] = fmt.Sprint(counts[state], " ", state)
+	}
+	return strings.Join(states, ", ")
+}
