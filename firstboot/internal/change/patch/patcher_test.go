@@ -221,3 +221,17 @@ func TestASystemThatCanGoesBackOnceAndStaysThere(t *testing.T) {
 		m.after(2*week, "it goes back to old", "drain", "install", "reboot", "roll back", "reboot", "stop all")
 	})
 }
+
+func TestAHarmedNodeThatCannotStopItsPodsStillGetsTheUpdateThatMendsIt(t *testing.T) {
+	m := &machine{breaks: true}
+	inBubble(t, m, func() {
+		m.order("a")
+		m.after(time.Hour, "waiting for the kubelet", "drain", "install", "reboot", "stop all")
+		m.stuck = errors.New("a pod does not stop")
+		m.order("b")
+		m.after(time.Hour, "waiting for the kubelet", "drain", "install", "stop all")
+		m.breaks = false
+		m.order("c")
+		m.after(time.Hour, "a pod does not stop", "drain", "stop all")
+	})
+}

@@ -109,9 +109,20 @@ func (p *Patcher) await(ctx context.Context, s *state) (nodeapi.PatchPhase, erro
 func (p *Patcher) drain(ctx context.Context, s *state) (next nodeapi.PatchPhase, err error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
+	// A harmed node was drained for its last update. If that has left it unable to stop a pod which has come
+	// since, waiting would keep it from the update that mends it.
+	crippled := s.Harm != "" && slices.ContainsFunc(undone(p.Node.Steps()), func(step nodeapi.Step) bool {
+		return step.Name == nodeapi.StepRuntime || step.Name == nodeapi.StepKubelet
+	})
+	if crippled {
+		ctx, cancel = context.WithTimeout(ctx, hold)
+		defer cancel()
+	}
 	if s.Boot, err = p.Node.BootID(); err == nil {
 		p.wait(nodeapi.Wait{For: "its pods to move"})
-		err = p.Node.Drain(ctx, s.Boot, s.Order.EvictBare, func(obstacle string) { p.wait(nodeapi.Wait{For: obstacle}) })
+		if err = p.Node.Drain(ctx, s.Boot, s.Order.EvictBare, func(obstacle string) { p.wait(nodeapi.Wait{For: obstacle}) }); crippled {
+			err = nil
+		}
 	}
 	if s.Drains++; err != nil && s.Drains > 1 {
 		return s.harmed(fmt.Errorf("the machine booted during the install, which could not be finished: %w", err))
