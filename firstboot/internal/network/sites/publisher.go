@@ -126,7 +126,7 @@ func Crowded(sites []nodeapi.Site, cluster []netip.Prefix) string {
 			}
 		}
 		if room := 1 << min(max(bits, 0), 20); plan.Crowded(taken, room) {
-			return fmt.Sprintf("Nodes have taken %d of the %d node ranges in %s, and one that gets none runs no pods; "+
+			return fmt.Sprintf("Nodes have taken %d of the %d node ranges in %s, and a new one needs its own; "+
 				"network.pods cannot grow, so remove the nodes and clones that are gone for good", taken, room, whole)
 		}
 	}
