@@ -51,7 +51,7 @@ func (f *fleetFigures) measure(c *scenario.Cluster, crowd *crowd, nodes int) {
 	began, before := time.Now(), spentNow()
 	crowd.growTo(nodes)
 	c.Logf("%d nodes have joined after %.0f s, and %s", nodes, time.Since(began).Seconds(), spentNow().since(before))
-	c.Within(10*time.Minute, "every plan is committed", func(ctx context.Context) error { return allCommitted(ctx, c, nodes) })
+	c.Within(4*time.Minute, "every plan is committed", func(ctx context.Context) error { return allCommitted(ctx, c, nodes) })
 	c.Eventually("the control plane's kernel has a route to each", func(ctx context.Context) error {
 		out, err := c.Machine("cp-1").Exec(ctx, "ip route show proto 82 | wc -l")
 		if want := fmt.Sprint(nodes); err == nil && strings.TrimSpace(out) != want {

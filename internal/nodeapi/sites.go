@@ -26,6 +26,8 @@ type Sites struct {
 	Gone  []string `json:"gone,omitempty"`
 	// Digest is that of the table after the change. Equal tables have the same one on every control plane.
 	Digest string `json:"digest"`
+	// Size is how many sites it then has.
+	Size int `json:"size"`
 }
 
 // Sites calls seen with what the caller lacks, and then with each change, until the stream breaks.

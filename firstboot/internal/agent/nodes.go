@@ -42,7 +42,7 @@ func (w *worker) mirror(ctx context.Context, cluster string) error {
 	wg.Go(func() { nodes.Run(ctx) })
 	if w.plan.Cluster.BuiltinNetwork {
 		w.routes.List = api.ListNodes
-		wg.Go(func() { w.routes.Run(ctx) })
+		wg.Go(func() { w.routes.Run(ctx, cluster) })
 	}
 	policies, pods := api.MirrorPolicies(), api.MirrorPods(w.plan.Node.Name)
 	if w.plan.Cluster.NetworkPolicy {

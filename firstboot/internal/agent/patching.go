@@ -56,14 +56,14 @@ func (n patchedNode) asKubelet(boot string, act func(drain.Node) error) error {
 	return act(drain.Node{API: api, Name: n.agent.plan.Node.Name, Reason: drain.ForReboot(boot)})
 }
 
-func (n patchedNode) Drain(ctx context.Context, boot string, evictBare bool, waiting func(string)) error {
-	return n.asKubelet(boot, func(node drain.Node) error {
+func (n patchedNode) Drain(ctx context.Context, how patch.Drain, waiting func(string)) error {
+	return n.asKubelet(how.Boot, func(node drain.Node) error {
 		for err := node.Cordon(ctx); err != nil; err = node.Cordon(ctx) {
 			if waiting("its cordon: " + err.Error()); !live.Pause(ctx, often, nil) {
 				return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 			}
 		}
-		node.EvictBare = evictBare
+		node.EvictBare, node.Gone = how.EvictBare, how.NoWait
 		return node.Evict(ctx, waiting)
 	})
 }

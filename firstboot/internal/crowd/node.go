@@ -98,7 +98,8 @@ func boot(ctx context.Context, root string) (*node, error) {
 // status has as many steps as a worker's, so that it is as large.
 func (n *node) status() nodeapi.Status {
 	status := nodeapi.Status{
-		Identity: n.plan.Node.Identity, Cluster: n.plan.Cluster.Name, Time: time.Now(), Started: n.started, Joined: n.joined.Load(), Plan: n.plans.Status(),
+		Identity: n.plan.Node.Identity, Cluster: n.plan.Cluster.Name, Serial: n.plans.Running.Ref.Serial,
+		Time: time.Now(), Started: n.started, Joined: n.joined.Load(), Plan: n.plans.Status(),
 	}
 	for _, name := range []nodeapi.StepName{
 		nodeapi.StepClock, nodeapi.StepAddress, nodeapi.StepHost, nodeapi.StepPackages, nodeapi.StepSettings, nodeapi.StepInstall, nodeapi.StepRuntime,
@@ -177,9 +178,11 @@ func (n *node) followRoutes(ctx context.Context, seen func(nodeapi.Site)) {
 		for _, site := range change.Set {
 			seen(site)
 		}
-		tell()
+		if change.Digest != "" {
+			tell()
+		}
 	}}
-	go routes.Run(ctx)
+	go routes.Run(ctx, n.follower.Picture.Get().Lineage.Cluster)
 	<-told
 	n.joined.Store(true)
 }

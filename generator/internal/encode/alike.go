@@ -56,7 +56,7 @@ func split(source document.Map) (shape string, texts map[slot]string, err error)
 			return holder
 		}
 		texts[slot{key, fmt.Sprint(name)}], holder = text, maps.Clone(holder)
-		holder[key] = true
+		holder[key] = document.Map{} // which Butane takes from no user
 		return holder
 	}
 	rest := maps.Clone(source)

@@ -15,6 +15,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/pki"
 )
 
+// maxCalls bounds the questions of one kind that are in flight. Three kinds may be.
+const maxCalls = 128
+
 // Evidence is all that Diagnose knows.
 type Evidence struct {
 	Status status.Report
@@ -79,7 +82,7 @@ func byName(nodes []*Node) map[string]*Node {
 
 // each keeps no error, since a failure is evidence, and stays with its node.
 func each(f *fleet.Fleet, what string, nodes []*Node, do func(int, *Node)) {
-	f.Each(what, len(nodes), func(i int) { do(i, nodes[i]) })
+	f.Each(what, len(nodes), maxCalls, func(i int) { do(i, nodes[i]) })
 }
 
 // Gather asks every declared node and every clone. The result is worth nothing if ctx ends meanwhile.

@@ -131,7 +131,7 @@ func (as Answers) Voters() Answers {
 // rest on the result.
 func (f *Fleet) Survey(ctx context.Context, nodes []Node) Answers {
 	answers := make(Answers, len(nodes))
-	f.Each("Asked", len(nodes), func(i int) { answers[i] = f.ask(ctx, nodes[i], true) })
+	f.Each("Asked", len(nodes), maxCalls, func(i int) { answers[i] = f.ask(ctx, nodes[i], true) })
 	return answers
 }
 

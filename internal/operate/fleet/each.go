@@ -15,12 +15,12 @@ const progressEvery = 3 * time.Second
 // Large reports whether there are more nodes than are called at once.
 func (f *Fleet) Large() bool { return len(f.Nodes) > maxCalls }
 
-// Each calls do for 0 to n-1, a bounded number at once. what begins its lines to Progress, as in "Asked".
-func (f *Fleet) Each(what string, n int, do func(i int)) {
+// Each calls do for 0 to n-1, so many at once. what begins its lines to Progress, as in "Asked".
+func (f *Fleet) Each(what string, n, atOnce int, do func(i int)) {
 	count, stop := f.Count(what, n)
 	defer stop()
 	var calls errgroup.Group
-	calls.SetLimit(maxCalls)
+	calls.SetLimit(atOnce)
 	for i := range n {
 		calls.Go(func() error {
 			defer count()

@@ -24,11 +24,26 @@ func (r Row) core() bool {
 	return slices.Contains(r.Roles, pki.ControlPlane) || slices.Contains(r.Roles, pki.Etcd)
 }
 
-func (r Row) exceptional() bool {
-	return !r.Joined && r.Reach != fleet.Asking || r.Differs || len(r.Warnings) > 0 || r.Keys != "" || !r.plan().Trial.IsZero()
+// exception says in what way a node is one, if it is.
+func (r Row) exception() string {
+	switch {
+	case r.Reach == fleet.Asking:
+		return ""
+	case !r.Joined:
+		return r.State()
+	case len(r.Warnings) > 0:
+		return "warns"
+	case r.Keys != "":
+		return "has other keys"
+	case !r.plan().Trial.IsZero():
+		return "tries a plan"
+	case r.Differs:
+		return "differs"
+	}
+	return ""
 }
 
-// shown returns the rows to list, and those to count instead. Each state gets a row before any gets a second.
+// shown returns the rows to list, and those to count instead. Each kind of exception gets a row before any gets a second.
 func (r Report) shown(rows []Row) (listed, counted []Row) {
 	if !r.summarised() {
 		return rows, nil
@@ -36,9 +51,9 @@ func (r Report) shown(rows []Row) (listed, counted []Row) {
 	earlier, turns := map[string]int{}, map[string]int{}
 	var exceptions []string
 	for _, row := range rows {
-		if !row.core() && row.exceptional() {
-			turns[row.Name], exceptions = earlier[row.State()], append(exceptions, row.Name)
-			earlier[row.State()]++
+		if !row.core() && row.exception() != "" {
+			turns[row.Name], exceptions = earlier[row.exception()], append(exceptions, row.Name)
+			earlier[row.exception()]++
 		}
 	}
 	slices.SortStableFunc(exceptions, func(a, b string) int { return turns[a] - turns[b] })

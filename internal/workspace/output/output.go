@@ -71,7 +71,7 @@ func (s *Stage) Add(name string, data []byte) error {
 // Close removes what was staged and not put in place, and an output folder that was made for nothing.
 func (s *Stage) Close() {
 	if s.own != "" {
-		os.RemoveAll(s.own)
+		removeStages(s.dir)
 	}
 	if s.made {
 		os.Remove(s.dir) // only if it is empty
@@ -96,8 +96,6 @@ func (s *Stage) Write(out *generator.Output, record func() error) error {
 	if err != nil {
 		return err
 	}
-	defer removeStages(dir)
-
 	if err := durable.PrivateFolder(dir); err != nil {
 		return err
 	}
@@ -108,6 +106,13 @@ func (s *Stage) Write(out *generator.Output, record func() error) error {
 	}
 	if err := stageSeeds(dir, stage, out); err != nil {
 		return err
+	}
+	for _, n := range out.Index.Configs() {
+		for name := range n.Files {
+			if _, err := os.Stat(filepath.Join(stage, filepath.FromSlash(name))); err != nil {
+				return fmt.Errorf("a config has vanished, as when another run writes to %s: %w; run the command again", dir, err)
+			}
+		}
 	}
 	if err := record(); err != nil {
 		return err

@@ -52,6 +52,20 @@ func TestARunThatFailsLeavesNoFolder(t *testing.T) {
 	}
 }
 
+func TestAStageThatAnotherRunHasClearedIsNotPutInPlace(t *testing.T) {
+	dir := t.TempDir()
+	stage := must.Get(NewStage(dir, "demo"))
+	defer stage.Close()
+	must.Do(stage.Add("nodes/a/user-data", []byte("two")))
+	write(t, dir, made("a", "one"))
+	must.Do(stage.Add("nodes/b/user-data", []byte("two")))
+	out := made("a", "two")
+	clear(out.Files)
+	if err := stage.Write(out, recorded); err == nil || tree(t, dir)["nodes/a/user-data"] != "one" {
+		t.Errorf("got %v, and the folder holds %v", err, tree(t, dir))
+	}
+}
+
 func write(t *testing.T, dir string, out *generator.Output) {
 	t.Helper()
 	if err := Write(dir, out, recorded); err != nil {

@@ -44,8 +44,8 @@ type Node interface {
 	// Trying reports whether a plan is on trial.
 	Trying() bool
 	Turn(context.Context, nodeapi.Turn) error
-	// Drain cordons the Node for the end of a boot, and calls waiting with each obstacle.
-	Drain(ctx context.Context, boot string, evictBare bool, waiting func(string)) error
+	// Drain cordons the Node, evicts its pods, and calls waiting with each obstacle.
+	Drain(ctx context.Context, how Drain, waiting func(string)) error
 	Uncordon(context.Context) error
 	// Reboot returns nil once the machine is on its way down.
 	Reboot(ctx context.Context, boot string) error

@@ -24,6 +24,8 @@ type machine struct {
 	// breaks, stuck and turn are what the update, the drain and a control plane do.
 	breaks      bool
 	stuck, turn error
+	// lingers is true while a pod is evicted and does not stop.
+	lingers bool
 	// cutAt is the call in which the power is cut, once.
 	cutAt string
 	// takes is how long an install does.
@@ -82,8 +84,11 @@ func (m *machine) System() nodeapi.System {
 	return nodeapi.System{OS: map[bool]string{false: "old", true: "new"}[m.installed && !m.due], RebootDue: map[bool]string{true: "kernel"}[m.due]}
 }
 
-func (m *machine) Drain(ctx context.Context, _ string, _ bool, _ func(string)) error {
+func (m *machine) Drain(ctx context.Context, how Drain, _ func(string)) error {
 	m.call("drain")
+	if m.lingers && !how.NoWait {
+		return errors.New("a pod does not stop")
+	}
 	return cmp.Or(m.stuck, ctx.Err())
 }
 
@@ -227,11 +232,14 @@ func TestAHarmedNodeThatCannotStopItsPodsStillGetsTheUpdateThatMendsIt(t *testin
 	inBubble(t, m, func() {
 		m.order("a")
 		m.after(time.Hour, "waiting for the kubelet", "drain", "install", "reboot", "stop all")
-		m.stuck = errors.New("a pod does not stop")
+		m.lingers = true
 		m.order("b")
-		m.after(time.Hour, "waiting for the kubelet", "drain", "install", "stop all")
-		m.breaks = false
+		m.after(time.Hour, "waiting for the kubelet", "drain", "drain", "install", "stop all")
+		m.stuck = errors.New("a budget")
 		m.order("c")
+		m.after(time.Hour, "a budget", "drain", "drain", "stop all")
+		m.breaks, m.stuck = false, nil
+		m.order("d")
 		m.after(time.Hour, "a pod does not stop", "drain", "stop all")
 	})
 }

@@ -109,20 +109,9 @@ func (p *Patcher) await(ctx context.Context, s *state) (nodeapi.PatchPhase, erro
 func (p *Patcher) drain(ctx context.Context, s *state) (next nodeapi.PatchPhase, err error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
-	// A harmed node was drained for its last update. If that has left it unable to stop a pod which has come
-	// since, waiting would keep it from the update that mends it.
-	crippled := s.Harm != "" && slices.ContainsFunc(undone(p.Node.Steps()), func(step nodeapi.Step) bool {
-		return step.Name == nodeapi.StepRuntime || step.Name == nodeapi.StepKubelet
-	})
-	if crippled {
-		ctx, cancel = context.WithTimeout(ctx, hold)
-		defer cancel()
-	}
 	if s.Boot, err = p.Node.BootID(); err == nil {
 		p.wait(nodeapi.Wait{For: "its pods to move"})
-		if err = p.Node.Drain(ctx, s.Boot, s.Order.EvictBare, func(obstacle string) { p.wait(nodeapi.Wait{For: obstacle}) }); crippled {
-			err = nil
-		}
+		err = p.evict(ctx, s)
 	}
 	if s.Drains++; err != nil && s.Drains > 1 {
 		return s.harmed(fmt.Errorf("the machine booted during the install, which could not be finished: %w", err))
@@ -130,6 +119,38 @@ func (p *Patcher) drain(ctx context.Context, s *state) (next nodeapi.PatchPhase,
 		return nodeapi.PatchEnding, err
 	}
 	return nodeapi.PatchInstalling, nil
+}
+
+// evict does not wait for pods to stop on a node that its last update has left unable to stop any, since that would
+// keep it from the update that mends it. Budgets hold as long as its Node reports.
+func (p *Patcher) evict(ctx context.Context, s *state) error {
+	waiting := func(obstacle string) { p.wait(nodeapi.Wait{For: obstacle}) }
+	crippled := func() bool {
+		return slices.ContainsFunc(undone(p.Node.Steps()), func(step nodeapi.Step) bool {
+			return step.Name == nodeapi.StepRuntime || step.Name == nodeapi.StepKubelet
+		})
+	}
+	how := Drain{Boot: s.Boot, EvictBare: s.Order.EvictBare}
+	if s.Harm != "" && crippled() {
+		// Just after a start, no step is done yet.
+		brief, cancel := context.WithTimeout(ctx, hold/2)
+		defer cancel()
+		if p.Node.Drain(brief, how, waiting) == nil {
+			return nil
+		}
+		how.NoWait = crippled()
+	}
+	return p.Node.Drain(ctx, how, waiting)
+}
+
+// Drain says how a node is drained.
+type Drain struct {
+	// Boot is the one at whose end the cordon is lifted.
+	Boot string
+	// EvictBare is the consent to evict pods that have no controller.
+	EvictBare bool
+	// NoWait is true if no kubelet will report that a pod has stopped.
+	NoWait bool
 }
 
 func (s *state) harmed(err error) (nodeapi.PatchPhase, error) {

@@ -87,6 +87,8 @@ type balancer struct {
 	open     map[net.Conn]netip.AddrPort
 	// moveAt is when the connections go over to the favourite. It is zero once they have.
 	moveAt time.Time
+	// doubted is when a connection to the favourite last failed, or ended early. It may be ready and yet not work for this node.
+	doubted time.Time
 }
 
 // Serve proxies the listener's connections to the backends in a file, until ctx is done.
@@ -142,7 +144,7 @@ func (b *balancer) refresh() Backends {
 func (b *balancer) evenOut() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.moveAt.IsZero() || time.Now().Before(b.moveAt) {
+	if b.moveAt.IsZero() || time.Now().Before(b.moveAt) || b.inDoubt() {
 		return
 	}
 	favourite, overdue := b.backends.order(b.seed)[0], time.Since(b.moveAt) > b.backends.EvenOut
@@ -173,11 +175,36 @@ func quiet(conn net.Conn) (is bool) {
 	return is
 }
 
+// inDoubt needs the lock.
+func (b *balancer) inDoubt() bool { return time.Since(b.doubted) < b.backends.EvenOut }
+
+// choices leaves the favourite to chance while it is in doubt.
+func (b *balancer) choices() []netip.AddrPort {
+	backends := b.refresh()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.inDoubt() {
+		backends.EvenOut = 0
+	}
+	return backends.order(b.seed)
+}
+
+// ended notes the end of a connection, or of a try to make one.
+func (b *balancer) ended(backend netip.AddrPort, began time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if order := b.backends.order(b.seed); len(order) > 0 && order[0] == backend && time.Since(began) < b.backends.EvenOut/2 {
+		b.doubted = time.Now()
+	}
+}
+
 func (b *balancer) proxy(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	for _, backend := range b.refresh().order(b.seed) {
+	for _, backend := range b.choices() {
+		began := time.Now()
 		server, err := dialer.DialContext(ctx, "tcp", backend.String())
 		if err != nil {
+			b.ended(backend, began)
 			continue
 		}
 		if b.track(server, backend) {
@@ -185,6 +212,7 @@ func (b *balancer) proxy(ctx context.Context, client net.Conn) {
 			pipe(client, server)
 			stop()
 			b.untrack(server)
+			b.ended(backend, began)
 			return
 		}
 		_ = server.Close()

@@ -145,3 +145,28 @@ func TestConnectionsEvenOutWhenABackendReturns(t *testing.T) {
 		return at["a"]+at["b"]+at["c"] == nodes && min(at["a"], at["b"], at["c"]) >= 12 && at["a"] <= 70 && calls == 2*nodes-at["a"]
 	})
 }
+
+func TestAFavouriteThatDoesNotWorkIsNotInsistedOn(t *testing.T) {
+	broken, brokenAddress := listen(t)
+	go func() {
+		for conn, err := broken.Accept(); err == nil; conn, err = broken.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	path := filepath.Join(t.TempDir(), "backends.json")
+	must.Do(durable.Save(path, Backends{Ready: append(backend(t, "a"), brokenAddress), EvenOut: time.Hour}))
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	for range 20 { // about half of them favour it
+		listener, address := listen(t)
+		running.Go(func() { Serve(t.Context(), listener, path) })
+		for try, got := 0, 0; got == 0; try++ {
+			if try == 50 {
+				t.Fatal("a node never gets to the backend that works")
+			}
+			conn := must.Get(net.Dial("tcp", address.String()))
+			got, _ = conn.Read(make([]byte, 1))
+			_ = conn.Close()
+		}
+	}
+}

@@ -46,7 +46,7 @@ func TestAnOlderEpochIsNoBackendEvenWhenSilent(t *testing.T) {
 		source(1, view("ours", 1, true), ""), source(2, view("ours", 1, true), "refused"), source(3, view("ours", 1, false), ""),
 		source(4, view("old", 0, true), ""), source(5, view("old", 0, true), "refused"), source(6, nodeapi.View{}, ""),
 	}}
-	if got := fmt.Sprint(p.backends()); got != "{[192.0.2.1:6443] [192.0.2.2:6443] [192.0.2.3:6443]}" {
+	if got := fmt.Sprint(p.backends()); got != "{[192.0.2.1:6443] [192.0.2.2:6443] [192.0.2.3:6443] 0s}" {
 		t.Error(got)
 	}
 }
@@ -86,7 +86,7 @@ func TestAnAPIServerOlderThanTheKubeletIsTheLastResort(t *testing.T) {
 		source(1, running(34, 0), ""), source(2, running(35, 0), ""), source(3, view("ours", 1, true), ""),
 		source(4, running(33, 9), ""), source(5, running(33, 9), "refused"),
 	}}
-	if got := fmt.Sprint(p.backends()); got != "{[192.0.2.1:6443 192.0.2.2:6443 192.0.2.3:6443] [] [192.0.2.4:6443 192.0.2.5:6443]}" {
+	if got := fmt.Sprint(p.backends()); got != "{[192.0.2.1:6443 192.0.2.2:6443 192.0.2.3:6443] [] [192.0.2.4:6443 192.0.2.5:6443] 0s}" {
 		t.Error(got)
 	}
 }

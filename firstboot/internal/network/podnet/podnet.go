@@ -49,6 +49,8 @@ type Network struct {
 	// routed is what the kernel's routes were last seen to fit, and routedAt is when.
 	routed   routed
 	routedAt time.Time
+	// tunnelled are those of the paths that go through VXLAN.
+	tunnelled []path
 }
 
 // Ensure sets up the bridge's config, masquerading and the routes.

@@ -26,12 +26,14 @@ func TestPaths(t *testing.T) {
 		site("192.0.2.2", "2001:db8::2", "10.244.2.0/24", "fd00:1:0:2::/64"),
 		site("198.51.100.3", "2001:db8:1::3", "10.244.3.0/24", "fd00:1:0:3::/64"),
 		site("192.0.2.4", "", "10.0.0.0/8", "192.0.2.0/24"), // outside the cluster's ranges
-	}, site("192.0.2.1", "2001:db8::1"), []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8::/64")})
+		site("192.0.2.5", "", "10.244.1.0/24"),              // this node's own
+		site("192.0.2.6", "", "10.244.2.0/24"),              // another's
+	}, site("192.0.2.1", "2001:db8::1", "10.244.1.0/24"), []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("2001:db8::/64")})
 	got := ""
 	for _, p := range paths {
 		got += fmt.Sprintln(p.to, p.via, p.tunnel)
 	}
-	if want := "10.244.2.0/24 192.0.2.2 false\nfd00:1:0:2::/64 2001:db8::2 false\n10.244.3.0/24 198.51.100.3 true\nfd00:1:0:3::/64 198.51.100.3 true\n"; got != want {
+	if want := "10.244.2.0/24 192.0.2.2 false\n10.244.3.0/24 198.51.100.3 true\nfd00:1:0:2::/64 2001:db8::2 false\nfd00:1:0:3::/64 198.51.100.3 true\n"; got != want {
 		t.Errorf("got\n%s", got)
 	}
 }
@@ -43,6 +45,7 @@ func TestOneFilteredEndPutsBothWaysIntoTheTunnel(t *testing.T) {
 		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}},
 	}
 	metal := sites.Of(node, cluster)
+	node.Spec.PodCIDRs = []string{"10.244.2.0/24"}
 	node.Name, node.Labels = "cloud", map[string]string{plan.VXLANLabel: plan.VXLANAlways}
 	cloud := sites.Of(node, cluster)
 	if there, back := pathsTo([]Site{cloud}, metal, link), pathsTo([]Site{metal}, cloud, link); !there[0].tunnel || !back[0].tunnel {

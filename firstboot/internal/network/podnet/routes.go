@@ -1,6 +1,7 @@
 package podnet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -35,6 +36,9 @@ func pathsTo(others []Site, self Site, onLink []netip.Prefix) []path {
 			continue
 		}
 		for _, to := range site.Ranges {
+			if slices.ContainsFunc(self.Ranges, to.Overlaps) {
+				continue // a site that is out of date must not take the bridge's route
+			}
 			direct, has := addressOf(site, to.Addr())
 			if has && !self.Filtered && !site.Filtered && slices.ContainsFunc(onLink, func(p netip.Prefix) bool { return p.Contains(direct) }) {
 				paths = append(paths, path{to: to, via: direct})
@@ -43,7 +47,9 @@ func pathsTo(others []Site, self Site, onLink []netip.Prefix) []path {
 			}
 		}
 	}
-	return paths
+	// Should two sites have one range, the same one has it in every pass.
+	slices.SortFunc(paths, func(a, b path) int { return cmp.Or(a.to.Compare(b.to), a.via.Compare(b.via)) })
+	return slices.CompactFunc(paths, func(a, b path) bool { return a.to == b.to })
 }
 
 // Reading all routes takes a time that grows with their number, so a node with many does it less often.
@@ -62,7 +68,7 @@ type routed struct {
 func (n *Network) keepRoutes(link netlink.Link, mtu int, self Site, all nodeapi.Sites) error {
 	wanted := routed{all.Digest, link.Attrs().Index, mtu, self}
 	if reflect.DeepEqual(wanted, n.routed) && time.Since(n.routedAt) < min(trustAtLength, time.Duration(len(all.Set))*trustPerSite) {
-		return nil
+		return n.guardTunnel(self)
 	}
 	n.routed = routed{}
 	err := n.syncRoutes(link, mtu, self, all.Set)
@@ -88,11 +94,11 @@ func (n *Network) syncRoutes(link netlink.Link, mtu int, self Site, others []Sit
 		}
 	}
 	paths := pathsTo(others, self, onLink)
-	tunnelled := slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel })
-	if err := n.guardTunnel(self, tunnelled); err != nil {
-		return fmt.Errorf("keeping strangers from the VXLAN port: %w", err)
+	n.tunnelled = slices.DeleteFunc(slices.Clone(paths), func(p path) bool { return !p.tunnel })
+	if err := n.guardTunnel(self); err != nil {
+		return err
 	}
-	tunnel, err := syncTunnel(mtu, self, tunnelled)
+	tunnel, err := syncTunnel(mtu, self, n.tunnelled)
 	if err != nil {
 		return fmt.Errorf("setting up VXLAN: %w", err)
 	}

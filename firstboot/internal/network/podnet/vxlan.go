@@ -3,6 +3,7 @@ package podnet
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -24,9 +25,9 @@ func tunnelMAC(address netip.Addr) net.HardwareAddr {
 
 // guardTunnel lets only the far ends of the paths reach the port. Pods must not send to theirs either,
 // since masquerading would make them pass for this node.
-func (n *Network) guardTunnel(self Site, paths []path) error {
+func (n *Network) guardTunnel(self Site) error {
 	var ends []netip.Addr
-	for _, p := range paths {
+	for _, p := range n.tunnelled {
 		ends = append(ends, p.via)
 	}
 	slices.SortFunc(ends, netip.Addr.Compare)
@@ -42,7 +43,10 @@ func (n *Network) guardTunnel(self Site, paths []path) error {
 	}
 	n.tunnelIn.Name, n.tunnelIn.Action = "rekindle-vxlan-in", host.DropIncoming
 	n.tunnelOut.Name, n.tunnelOut.Action = "rekindle-vxlan-out", host.DropForwarded
-	return errors.Join(n.tunnelIn.Load(in), n.tunnelOut.Load(out))
+	if err := errors.Join(n.tunnelIn.Load(in), n.tunnelOut.Load(out)); err != nil {
+		return fmt.Errorf("keeping strangers from the VXLAN port: %w", err)
+	}
+	return nil
 }
 
 // syncTunnel returns the index of the VXLAN link, which exists only while a path needs it. It is bound

@@ -22,6 +22,12 @@ const (
 	// listRate is how many Nodes a second all nodes together read from the API, while no control plane tells them.
 	listRate       = 1000
 	leastListEvery = 5 * time.Second
+	// firstListWithin fits into a trial.
+	firstListWithin = 90 * time.Second
+	// listLasts is how long a list counts as current.
+	listLasts = time.Minute
+	// startTime is how long a control plane that says "not yet" is taken at its word.
+	startTime = 30 * time.Second
 )
 
 // Follower keeps one node's sites up to date.
@@ -33,36 +39,47 @@ type Follower struct {
 	List func(context.Context) ([]*corev1.Node, error)
 	// Apply gets each change.
 	Apply func(nodeapi.Sites)
-	// Trouble is why the last try to learn the sites has failed, or empty.
+	// Trouble is why the sites may not be current, or empty.
 	Trouble live.Value[string]
 
-	digest string
-	// known is about how many sites there are.
-	known int
+	// cluster is the one whose sites have the digest and the size.
+	cluster, digest string
+	size            int
 }
 
-// Run follows until ctx is done.
-func (f *Follower) Run(ctx context.Context) {
-	var listAt time.Time
+// Run follows a cluster until ctx is done. It first drops the sites of any other.
+func (f *Follower) Run(ctx context.Context, cluster string) {
+	if cluster != f.cluster {
+		f.cluster = cluster
+		f.take(nodeapi.Sites{Whole: true})
+	}
+	var listAt, listed time.Time
+	var unlisted error
 	for failingSince := time.Now(); ctx.Err() == nil; {
 		changed := f.Picture.Next()
 		heard, err := f.stream(ctx)
-		picture := f.Picture.Get()
 		if heard {
-			failingSince, listAt = time.Now(), time.Time{}
+			failingSince, listAt, listed, unlisted = time.Now(), time.Time{}, time.Time{}, nil
+			// Nodes that lose their control plane together do not all come back in the same moment.
+			live.Pause(ctx, live.Spread(time.Duration(f.size)*time.Millisecond/2), nil)
 		}
 		if listAt.IsZero() {
-			listAt = time.Now().Add(f.listPause(picture))
+			listAt = time.Now().Add(f.listPause())
+		}
+		if starting := nodeapi.IsCode(err, nodeapi.CodeNotYet) && time.Since(failingSince) < startTime; !starting && time.Now().After(listAt) {
+			listAt = time.Time{}
+			if unlisted = f.list(ctx); unlisted == nil {
+				listed = time.Now()
+			}
 		}
 		switch {
-		case nodeapi.IsCode(err, nodeapi.CodeNotYet):
+		case time.Since(listed) < listLasts:
+		case unlisted != nil:
+			f.Trouble.Set(fmt.Sprintf("%v; listing the Nodes: %v", err, unlisted))
+		default:
 			f.Trouble.Set(err.Error())
-		case time.Now().After(listAt):
-			f.list(ctx, err)
-			listAt = time.Now().Add(f.listPause(picture))
 		}
-		// Nodes that lose their control plane together do not all come back in the same moment.
-		live.Pause(ctx, live.Backoff(time.Since(failingSince), time.Second)+live.Spread(time.Duration(f.known)*time.Millisecond/2), changed)
+		live.Pause(ctx, live.Backoff(time.Since(failingSince), time.Second)+live.Spread(time.Duration(f.size)*time.Millisecond/2), changed)
 	}
 }
 
@@ -83,29 +100,25 @@ func (f *Follower) stream(ctx context.Context) (heard bool, err error) {
 }
 
 func (f *Follower) take(change nodeapi.Sites) {
-	if change.Whole {
-		f.known = 0
-	}
-	f.digest, f.known = change.Digest, max(0, f.known+len(change.Set)-len(change.Gone))
+	f.digest, f.size = change.Digest, change.Size
 	f.Apply(change)
 	f.Trouble.Set("")
 }
 
 // listPause is short for a node that has no routes at all, which few have at the same time.
-func (f *Follower) listPause(picture follow.Picture) time.Duration {
+func (f *Follower) listPause() time.Duration {
 	if f.digest == "" {
-		return live.Spread(max(picture.ClaimEvery, time.Second))
+		return live.Spread(min(max(f.Picture.Get().ClaimEvery, time.Second), firstListWithin/2))
 	}
-	return live.Spread(max(leastListEvery, time.Duration(f.known*f.known)*time.Second/listRate))
+	return live.Spread(max(leastListEvery, time.Duration(f.size*f.size)*time.Second/listRate))
 }
 
-func (f *Follower) list(ctx context.Context, untold error) {
+func (f *Follower) list(ctx context.Context) error {
 	nodes, err := f.List(ctx)
-	if err != nil {
-		f.Trouble.Set(fmt.Sprintf("%v; listing the Nodes: %v", untold, err))
-		return
+	if err == nil {
+		whole := new(Table).changeTo(nodes, f.Cluster)
+		whole.Whole = true
+		f.take(whole)
 	}
-	whole := new(Table).changeTo(nodes, f.Cluster)
-	whole.Whole = true
-	f.take(whole)
+	return err
 }

@@ -39,6 +39,7 @@ type Publisher struct {
 // version is one state of the table. Each stream walks from one to the next at its own pace, and all send the same bytes.
 type version struct {
 	digest string
+	size   int
 	whole  func() []byte
 	// over is closed once change and next are set. They are nil if the Nodes are no longer followed.
 	over   chan struct{}
@@ -66,7 +67,9 @@ func (p *Publisher) Run(ctx context.Context, nodes Nodes, changed *live.Signal, 
 		if latest := p.current(); latest == nil || latest.digest != change.Digest {
 			table.Apply(change)
 			whole := table.Whole()
-			p.advance(encode(change), &version{digest: change.Digest, whole: sync.OnceValue(func() []byte { return encode(whole) }), over: make(chan struct{})})
+			p.advance(encode(change), &version{
+				digest: change.Digest, size: change.Size, whole: sync.OnceValue(func() []byte { return encode(whole) }), over: make(chan struct{}),
+			})
 			warn(Crowded(whole.Set, cluster))
 		}
 		live.Pause(ctx, max(leastGather, time.Duration(len(all))*gatherPerNode), nil)
@@ -99,7 +102,7 @@ func (p *Publisher) Stream(ctx context.Context, have string, send func([]byte) e
 	if v == nil {
 		return ErrNotFollowing
 	}
-	message := encode(nodeapi.Sites{Digest: have})
+	message := encode(nodeapi.Sites{Digest: have, Size: v.size})
 	if have != v.digest {
 		message = v.whole()
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -161,7 +162,7 @@ func TestWithoutAControlPlanesFirstbootTheAPIIsAsked(t *testing.T) {
 		}
 		return slices.Clone(nodes), nil
 	}}
-	go f.Run(ctx)
+	go f.Run(ctx, "a")
 	if !f.Trouble.Until(ctx, func() bool { return strings.Contains(f.Trouble.Get(), "connection refused") }) || table.Whole().Digest != "" {
 		t.Fatalf("with no API it says %q, and has %v", f.Trouble.Get(), table.Whole())
 	}
@@ -169,4 +170,33 @@ func TestWithoutAControlPlanesFirstbootTheAPIIsAsked(t *testing.T) {
 	if !f.Trouble.Until(ctx, func() bool { return f.Trouble.Get() == "" }) || !holds(&table, nodes) {
 		t.Errorf("with an API it says %q, and has %v", f.Trouble.Get(), table.Whole())
 	}
+}
+
+func TestSitesThatAreOldOrAnotherClustersDoNotPassForCurrent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var table sites.Table
+		var nodes []*corev1.Node
+		for i := range 5000 {
+			nodes = append(nodes, node(1, 1))
+			nodes[i].Name = fmt.Sprint("w-", i)
+		}
+		var lists atomic.Int32
+		f := &sites.Follower{Picture: &live.Value[follow.Picture]{}, Cluster: cluster, Apply: table.Apply, List: func(context.Context) ([]*corev1.Node, error) {
+			if lists.Add(1) > 1 {
+				return nil, errors.New("too many requests")
+			}
+			return nodes, nil
+		}}
+		runFor := func(d time.Duration, cluster string) {
+			ctx, cancel := context.WithTimeout(t.Context(), d)
+			defer cancel()
+			f.Run(ctx, cluster)
+		}
+		if runFor(2*time.Minute, "a"); table.Whole().Size != 5000 || lists.Load() > 2 || !strings.Contains(f.Trouble.Get(), "no control plane's firstboot") {
+			t.Errorf("after %d lists it has %d sites, and says %q", lists.Load(), table.Whole().Size, f.Trouble.Get())
+		}
+		if runFor(time.Second, "b"); table.Whole().Digest != "" || table.Whole().Size != 0 {
+			t.Errorf("in another cluster it still has %d sites", table.Whole().Size)
+		}
+	})
 }

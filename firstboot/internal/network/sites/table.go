@@ -51,7 +51,7 @@ type Table struct {
 	digest string
 }
 
-// Apply takes in a change.
+// Apply takes in a change. One that is Whole and has no Digest makes it forget all.
 func (t *Table) Apply(change nodeapi.Sites) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -75,7 +75,7 @@ func (t *Table) Apply(change nodeapi.Sites) {
 func (t *Table) Whole() nodeapi.Sites {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return nodeapi.Sites{Whole: true, Set: slices.AppendSeq(make([]nodeapi.Site, 0, len(t.sites)), maps.Values(t.sites)), Digest: t.digest}
+	return nodeapi.Sites{Whole: true, Set: slices.AppendSeq(make([]nodeapi.Site, 0, len(t.sites)), maps.Values(t.sites)), Digest: t.digest, Size: len(t.sites)}
 }
 
 // changeTo returns what makes the table that of some Nodes.
@@ -96,6 +96,7 @@ func (t *Table) changeTo(nodes []*corev1.Node, cluster []netip.Prefix) (change n
 		if len(site.Ranges) == 0 {
 			continue
 		}
+		change.Size++
 		was, known := gone[site.Name]
 		delete(gone, site.Name)
 		if known && was.Filtered == site.Filtered && slices.Equal(was.Addresses, site.Addresses) && slices.Equal(was.Ranges, site.Ranges) {

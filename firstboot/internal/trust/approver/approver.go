@@ -187,13 +187,14 @@ func (a *approver) work(ctx context.Context) {
 	}
 }
 
-// takes reports whether this control plane should work on a task now. If that is due and left to another, it comes up again.
-func (a *approver) takes(t task, due bool) bool {
+// takes reports whether this control plane should work on a task now. share picks its owner. If the task is due
+// and left to another, it comes up again.
+func (a *approver) takes(t task, share string, due bool) bool {
 	if !due {
 		a.shares.done(t, time.Now())
 		return false
 	}
-	if owner := ownerOf(t.name, a.Self, a.Colleagues()); owner != a.Self && a.queue.NumRequeues(t) == 0 && a.shares.leave(t, owner, time.Now()) {
+	if owner := ownerOf(share, a.Self, a.Colleagues()); owner != a.Self && a.queue.NumRequeues(t) == 0 && a.shares.leave(t, owner, time.Now()) {
 		a.queue.AddAfter(t, patience/4)
 		return false
 	}
@@ -211,7 +212,12 @@ func (a *approver) decide(ctx context.Context, name string) error {
 	if !due {
 		a.waited(name, true)
 	}
-	if !a.takes(task{name: name}, due) {
+	share := name
+	// One control plane judges all clones at an address, since it remembers which name that has just got.
+	if due && len(cloneOf(csr).Addresses) > 0 {
+		share = cloneOf(csr).Addresses[0].String()
+	}
+	if !a.takes(task{name: name}, share, due) {
 		return nil
 	}
 	r, granted, err := a.examine(ctx, csr)

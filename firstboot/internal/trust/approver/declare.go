@@ -54,7 +54,7 @@ func (a *approver) declare(ctx context.Context, name string) error {
 		a.shares.taken(task{isNode: true, name: name})
 		return a.dropStray(ctx, name)
 	}
-	if node := a.Nodes.Get(name); !a.takes(task{isNode: true, name: name}, node != nil && !upToDate(node, cached)) {
+	if node := a.Nodes.Get(name); !a.takes(task{isNode: true, name: name}, name, node != nil && !upToDate(node, cached)) {
 		return nil
 	}
 	// The Node is read first: should a newer entry be applied in between, the update conflicts.
