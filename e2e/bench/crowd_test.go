@@ -121,10 +121,10 @@ func (c *crowd) start(names []string) <-chan string {
 func (c *crowd) await(want string, limit time.Duration, processes []<-chan string) {
 	deadline := time.After(limit)
 	for _, lines := range processes {
-		for line, open := "", true; line != want; {
+		for said := false; !said; {
 			select {
-			case line, open = <-lines:
-				if !open {
+			case line, open := <-lines:
+				if said = line == want; !open {
 					c.T.Fatal("a process of simulated nodes has ended")
 				}
 			case <-deadline:
