@@ -96,6 +96,8 @@ type Patch struct {
 	Error string `json:"error,omitempty"`
 	// Harm says what an update has done to the node. It stays until a later patch succeeds.
 	Harm string `json:"harm,omitempty"`
+	// LastOrder is how the last order before this patch has ended. A window may begin before its operator has looked.
+	LastOrder *Patch `json:"lastOrder,omitempty"`
 }
 
 // RouteTurn takes a node's Turn.

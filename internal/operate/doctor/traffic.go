@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -28,13 +29,20 @@ func (k Kubernetes) traffic() nodeapi.Traffic {
 	return t
 }
 
-// tryTraffic has each node that has joined reach for what its pods need.
+// sampledTraffic is the most nodes that try it. Each try makes a pod's network, and one that fails takes seconds.
+const sampledTraffic = 2 * maxCalls
+
+func (n *Node) mayTryTraffic() bool { return n.Status.Joined && n.Done(nodeapi.StepReady) }
+
+// tryTraffic has the nodes that have joined reach for what their pods need: of many, some that are drawn anew each time.
 func tryTraffic(ctx context.Context, f *fleet.Fleet, e Evidence) {
 	traffic := e.Kubernetes.traffic()
 	if !traffic.Service.IsValid() {
 		return
 	}
-	each(f, "Tried the traffic of", where(e.Nodes, func(n *Node) bool { return n.Status.Joined && n.Done(nodeapi.StepReady) }), func(_ int, n *Node) {
+	nodes := where(e.Nodes, (*Node).mayTryTraffic)
+	rand.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	each(f, "Tried the traffic of", nodes[:min(len(nodes), sampledTraffic)], func(_ int, n *Node) {
 		exam, err := ask(ctx, f, n, nodeapi.ExamineQuery{PathsOnly: true, Traffic: &traffic})
 		if n.Exam.Traffic = exam.Traffic; exam.Traffic == nil {
 			n.TrafficError = cmp.Or(err, errors.New("its firstboot is too old for that"))
@@ -83,6 +91,9 @@ func podPaths(e Evidence) []finding {
 
 func uncheckedTraffic(e Evidence) []string {
 	var what []string
+	if able := len(where(e.Nodes, (*Node).mayTryTraffic)); able > sampledTraffic && e.Kubernetes.API.Address.IsValid() {
+		what = append(what, fmt.Sprintf("the traffic of pods on %d nodes, since each run tries %d at random", able-sampledTraffic, sampledTraffic))
+	}
 	if failed := where(e.Nodes, func(n *Node) bool { return n.TrafficError != nil }); len(failed) > 0 {
 		what = append(what, fmt.Sprintf("the traffic of pods on %s: %v", list(namesOf(failed)), failed[0].TrafficError))
 	}

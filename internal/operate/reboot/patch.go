@@ -175,6 +175,9 @@ func (r *restart) patch(ctx context.Context, order nodeapi.PatchOrder) (now node
 		phase := now.Phase
 		err = r.await(ctx, func(ctx context.Context) (nodeapi.Wait, error) {
 			a := r.Fleet.Survey(ctx, []fleet.Node{r.node})[0]
+			if last := a.Status.Patch.LastOrder; last != nil && last.ID == order.ID {
+				a.Status.Patch = *last
+			}
 			switch {
 			case !a.Answered() && phase.Disruptive():
 				return nodeapi.Wait{For: "it to be back", Error: a.Err.Error(), Remedy: "if this lasts, see its console"}, nil

@@ -198,6 +198,10 @@ func (p *Patcher) begin(last state, order nodeapi.PatchOrder) state {
 		Patch: nodeapi.Patch{ID: order.ID, Phase: nodeapi.PatchChecking, Harm: last.Harm, Began: time.Now()}, Order: order, Ordered: cmp.Or(order.ID, last.Ordered),
 		Opened: last.Opened, Closes: last.Closes,
 	}
+	if s.LastOrder = last.LastOrder; last.ID != "" && !last.active() {
+		s.LastOrder = &last.Patch
+		s.LastOrder.LastOrder = nil
+	}
 	// A node that an update has broken must not pass for being as well as before.
 	if s.Excused = last.Excused; last.Harm == "" {
 		s.Excused = nil

@@ -243,3 +243,14 @@ func TestAHarmedNodeThatCannotStopItsPodsStillGetsTheUpdateThatMendsIt(t *testin
 		m.after(time.Hour, "a pod does not stop", "drain", "stop all")
 	})
 }
+
+func TestAWindowDoesNotHideHowAnOrderHasEnded(t *testing.T) {
+	m := &machine{window: saturdays, takes: 3 * time.Hour}
+	inBubble(t, m, func() {
+		m.order("a")
+		m.after(2*week, "", "drain", "install", "reboot", "uncordon", "end", "end", "end")
+		if status := m.patcher.Status(); status.ID != "" || status.LastOrder == nil || status.LastOrder.ID != "a" || !status.LastOrder.Rebooted {
+			t.Errorf("the status is %+v, after %+v", status, status.LastOrder)
+		}
+	})
+}
