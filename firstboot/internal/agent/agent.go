@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"sync"
@@ -49,9 +48,6 @@ const (
 	seldom = 20 * time.Second
 )
 
-// collectHarderAt keeps the garbage from opening a large plan from doubling what the node needs.
-const collectHarderAt = 320 << 20
-
 // job is standing work, which lasts until ctx is done.
 type job = func(ctx context.Context)
 
@@ -87,9 +83,9 @@ type agent struct {
 
 // Run runs the node until ctx is done.
 func Run(ctx context.Context) error {
-	debug.SetMemoryLimit(collectHarderAt)
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
+	go limitGarbage(ctx)
 	a, err := newAgent(ctx, quit)
 	if errors.Is(err, trial.ErrHandedOver) {
 		slog.Info(err.Error())
