@@ -111,6 +111,23 @@ nodes: [{name: a, roles: [control-plane], address: 192.0.2.41/24, os: debian}, {
 		hasSettings(c)
 	})
 
+	c.Step("nor does the plan of a node that was dead when a key was taken out", func(c *scenario.Cluster) {
+		third, config := newSSHKey(c.T), firstDay[1]
+		c.PowerOff("w-1")
+		c.Edit(`defaults: {sshKeys: ["` + third.public + `"]}`)
+		c.Apply(0)
+		c.Must(c.Site.Image(c.T.Context(), config.Node, config.Dir, daemons))
+		c.Boot("w-1")
+		c.Eventually("the new key logs in, and the old one never has", func(ctx context.Context) error {
+			if newcomer.login(ctx, c, "core@192.0.2.21") == nil {
+				c.T.Fatal("the key that was taken out logs in")
+			}
+			return third.login(ctx, c, "core@192.0.2.21")
+		})
+		c.RunPlan(3, "w-1")
+		c.Rekindle("wait", "--for", "rollout")
+	})
+
 	c.Check("runc goes to another release and back", func(c *scenario.Cluster) {
 		mirror, other, err := parts.OtherRunc(c.T.Context())
 		c.Must(err)

@@ -219,6 +219,8 @@ type Committed struct {
 	SealedPlan
 	// Seen is the highest serial that was published or committed for the owner.
 	Seen int `json:"seen,omitempty"`
+	// Published is set if a later plan than the committed one waits for the owner.
+	Published *PlanSSHKeys `json:"published,omitempty"`
 	// Core holds the committed versions of the control-plane and etcd nodes.
 	Core map[string]plan.Versions `json:"core,omitempty"`
 	// Stored holds plan.StoredDigest of their committed plans, where that is known.
@@ -228,6 +230,12 @@ type Committed struct {
 	Current  bool  `json:"current,omitempty"`
 	Epoch    int   `json:"epoch,omitempty"`
 	Revision int64 `json:"revision,omitempty"`
+}
+
+// PlanSSHKeys are the SSH keys of one plan.
+type PlanSSHKeys struct {
+	Serial int      `json:"serial"`
+	Lines  []string `json:"lines"`
 }
 
 // Safeguard is a snapshot that an etcd node keeps on its own disk.

@@ -63,7 +63,7 @@ type agent struct {
 	follower  *follow.Follower
 	enroller  *enrol.Enroller
 	plans     *trial.Node
-	settings  *settings.Keeper
+	settings  *settings.Settler
 	patcher   *patch.Patcher
 	system    host.Recent
 	directory *directory
@@ -136,7 +136,7 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 		return a.units.Restart(ctx, plan.KubeletUnit, plan.KubeProxyUnit)
 	}}
 	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
-	a.settings = settings.New(c.plan, c.store.Embedded.Plan)
+	a.settings = settings.New(c.plan, c.running.Ref.Serial, c.store.Embedded.Plan)
 	a.patcher = &patch.Patcher{
 		Path: plan.StateDir + "/patch.json", Window: c.plan.Window, Updater: packages.NewUpdater(c.plan), Node: patchedNode{a}, Warn: a.board.Warn,
 	}
@@ -163,7 +163,8 @@ func isCore(node plan.Record) bool { return node.Has(pki.Etcd) || node.Has(pki.C
 func (a *agent) addPlans() (trying bool, err error) {
 	a.plans = &trial.Node{
 		Store: a.store, Running: a.running, Self: a.plan.Node.Peer(), System: trial.Machine{Manager: a.units}, Peers: a.peers,
-		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders, Busy: a.patcher.Busy, Outdated: a.settings.Withdraw,
+		Steps: a.board.Steps, Keepers: a.directory.keepers, Holders: a.directory.allHolders, Busy: a.patcher.Busy,
+		Foresee: a.settings.Foresee, Outdated: a.settings.Withdraw,
 		Has: func(address netip.Addr) bool { _, err := host.LinkOf(address); return err == nil },
 	}
 	if a.running == a.store.Embedded {

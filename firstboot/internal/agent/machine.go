@@ -35,7 +35,7 @@ type machine struct {
 	disks     *disks.Mounter
 	plans     *trial.Node
 	clone     *cloneRole
-	settings  *settings.Keeper
+	settings  *settings.Settler
 	// leave comes before a change stops the API server. It is nil unless the node is a control plane.
 	leave func(context.Context)
 

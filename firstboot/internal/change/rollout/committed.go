@@ -41,7 +41,23 @@ func (s *Store) Committed(ctx context.Context, lineage nodeapi.Lineage, owner st
 	if len(own) > 0 {
 		answer.Sealed, err = s.toSend(ctx, own[owner])
 	}
+	if err == nil && published[owner].Serial > own[owner].Serial {
+		answer.Published, err = s.sshKeysOf(ctx, published[owner])
+	}
 	return answer, err
+}
+
+// sshKeysOf returns nil for a plan that only another firstboot, or another root, can open. That must not keep a node
+// from its committed one.
+func (s *Store) sshKeysOf(ctx context.Context, e Entry) (*nodeapi.PlanSSHKeys, error) {
+	sealed, err := s.blob(ctx, blobOf(e.Ref))
+	if err != nil {
+		return nil, err
+	}
+	if _, p, _ := plan.Unseal(s.Trust, sealed); p != nil {
+		return &nodeapi.PlanSSHKeys{Serial: e.Serial, Lines: p.Machine.SSHKeys}, nil
+	}
+	return nil, nil
 }
 
 // Copy is the committed plans of the control-plane and etcd nodes, as a file. An etcd node needs its

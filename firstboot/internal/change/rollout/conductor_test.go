@@ -58,7 +58,8 @@ func (c *cluster) seal(name string, serial int, content string) []byte {
 	address := netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + slices.Index(names, name))})
 	return must.Get(plan.Seal(c.root, &plan.Plan{
 		Format: plan.Format, Files: []plan.File{{Path: "/etc/mine", Content: plan.Content(content)}},
-		Node: plan.Record{Identity: pki.Identity{Name: name, Generation: 1, Roles: rolesOf(name)}, Addresses: []netip.Addr{address}},
+		Machine: plan.Machine{SSHKeys: []string{fmt.Sprint("the key of plan ", serial)}},
+		Node:    plan.Record{Identity: pki.Identity{Name: name, Generation: 1, Roles: rolesOf(name)}, Addresses: []netip.Addr{address}},
 	}, serial, strings.Repeat("f", 64)))
 }
 
@@ -264,6 +265,9 @@ func TestRolloutsThroughEtcd(t *testing.T) {
 	answer := must.Get(c.store.Committed(ctx, lineage, "cp-1"))
 	if !bytes.Equal(answer.Sealed, c.seal("cp-1", 1, "first")) || answer.Seen != 2 || !answer.Current || len(answer.Core) != 2 {
 		t.Errorf("a reimaged node is told %+v", answer)
+	}
+	if got := fmt.Sprint(answer.Published); got != "&{2 [the key of plan 2]}" {
+		t.Errorf("of the plan that waits for it, it is told %s", got)
 	}
 
 	c.power("cp-2", false)

@@ -93,6 +93,11 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 	if n.Decided() {
 		return nil
 	}
+	if answer.Published != nil {
+		if err := n.Foresee(*answer.Published); err != nil {
+			return err
+		}
+	}
 	chosen, why := n.Running, ""
 	if answer.Current || answer.Sealed != nil {
 		committed, err := n.committedIn(answer)
@@ -106,7 +111,7 @@ func (n *Node) heed(ctx context.Context, answer nodeapi.Committed) error {
 		if chosen, why, err = Choose(n.Store.Embedded, committed, answer, keys); err != nil {
 			n.heard.Store(false)
 			if committed != nil && committed.Plan != nil && committed.Ref.Serial > n.Running.Ref.Serial {
-				err = errors.Join(err, n.Outdated(ctx, committed.Plan))
+				err = errors.Join(err, n.Outdated(ctx, nodeapi.PlanSSHKeys{Serial: committed.Ref.Serial, Lines: committed.Plan.Machine.SSHKeys}))
 			}
 			return n.needsConfig(err, answer)
 		}

@@ -161,7 +161,7 @@ func (b *box) start() {
 	}
 	holders := b.holders
 	n := &Node{Store: b.store, Running: running, Self: running.Node.Peer(), System: b, Steps: b.steps, Holders: holders, Keepers: func() [][]plan.Peer { return nil }}
-	n.Busy, n.Outdated = func() error { return nil }, func(context.Context, *plan.Plan) error { return nil }
+	n.Busy, n.Outdated = func() error { return nil }, func(context.Context, nodeapi.PlanSSHKeys) error { return nil }
 	must.Get(n.Load())
 	installer := artifacts.NewInstaller(running.Plan.Artifacts, running.Plan.Sources, b.store.Shelf.Cache, b.store.Shelf.Receipts)
 	installer.AskHolders(holders)

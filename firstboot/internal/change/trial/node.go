@@ -39,8 +39,10 @@ type Node struct {
 	Has func(netip.Addr) bool
 	// Busy returns a refusal while something else has the node out of service.
 	Busy func() error
+	// Foresee is told the SSH keys of a plan that waits for a blank node, before that decides on its own.
+	Foresee func(nodeapi.PlanSSHKeys) error
 	// Outdated is called with a plan that the cluster has committed, if that is newer and the node cannot take it.
-	Outdated func(context.Context, *plan.Plan) error
+	Outdated func(context.Context, nodeapi.PlanSSHKeys) error
 
 	outline string
 	// heard is true once any node has confirmed that Running is the right plan, which is enough to start

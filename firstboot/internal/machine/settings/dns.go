@@ -28,7 +28,7 @@ func texts(addresses []netip.Addr, keep func(netip.Addr) bool) (all []string) {
 }
 
 // setDNS changes the servers without taking the link down, and returns once new pods get them.
-func (k *Keeper) setDNS(ctx context.Context, servers []netip.Addr) error {
+func (k *Settler) setDNS(ctx context.Context, servers []netip.Addr) error {
 	self := k.plan.Node.Addresses[0]
 	link, err := host.LinkOf(self)
 	if err != nil {
@@ -62,7 +62,7 @@ func (k *Keeper) setDNS(ctx context.Context, servers []netip.Addr) error {
 }
 
 // tellNetworkd adds to the file that matches the link, which netplan may make anew at each boot. Reloading that would drop the VIP.
-func (k *Keeper) tellNetworkd(ctx context.Context, link string, servers []netip.Addr) error {
+func (k *Settler) tellNetworkd(ctx context.Context, link string, servers []netip.Addr) error {
 	described, err := k.run(ctx, "networkctl", "--json=short", "status", "--", link)
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (k *Keeper) tellNetworkd(ctx context.Context, link string, servers []netip.
 	return err
 }
 
-func (k *Keeper) tellNetworkManager(ctx context.Context, link string, servers []netip.Addr) error {
+func (k *Settler) tellNetworkManager(ctx context.Context, link string, servers []netip.Addr) error {
 	active, err := k.run(ctx, "nmcli", "--get-values", "UUID,DEVICE", "connection", "show", "--active")
 	if err != nil {
 		return err

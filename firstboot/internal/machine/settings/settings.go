@@ -4,6 +4,7 @@ package settings
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/machine/host"
 	"github.com/rekindle-k8s/rekindle/firstboot/internal/steps"
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -22,11 +24,25 @@ type ledger struct {
 	Placed []plan.Settings `json:"placed"`
 	// Enabled holds what each unit was before a change first named it.
 	Enabled map[string]bool `json:"enabled,omitempty"`
+	// Foreseen holds the SSH keys of plans that the node had yet to take when it was blank, by serial.
+	Foreseen map[int][]string `json:"foreseen,omitempty"`
 }
 
-// Keeper is one run of firstboot.
-type Keeper struct {
-	plan *plan.Plan
+// stillValid leaves out the keys of a plan that a later one is known to take away.
+func (l ledger) stillValid(running int, keys []string) []string {
+	keys = slices.Clone(keys)
+	for serial, later := range l.Foreseen {
+		if serial > running {
+			keys = slices.DeleteFunc(keys, func(line string) bool { return !slices.Contains(later, line) })
+		}
+	}
+	return keys
+}
+
+// Settler is one run of firstboot.
+type Settler struct {
+	plan   *plan.Plan
+	serial int
 	// first are the settings of the config.
 	first plan.Settings
 	// root goes before every path, and run runs a program. Tests replace them.
@@ -39,12 +55,23 @@ type Keeper struct {
 	keyed bool
 }
 
-// New returns the keeper of the running plan, on a machine whose config holds embedded.
-func New(running, embedded *plan.Plan) *Keeper {
-	return &Keeper{plan: running, first: embedded.Machine.Settings(), run: host.Run}
+// New returns the Settler of the running plan, on a machine whose config holds embedded.
+func New(running *plan.Plan, serial int, embedded *plan.Plan) *Settler {
+	return &Settler{plan: running, serial: serial, first: embedded.Machine.Settings(), run: host.Run}
 }
 
-func (k *Keeper) ledgerPath() string { return k.root + plan.StateDir + "/settings.json" }
+func (k *Settler) ledgerPath() string { return k.root + plan.StateDir + "/settings.json" }
+
+func (k *Settler) ledger() ledger {
+	l, err := durable.Load[ledger](k.ledgerPath())
+	if err != nil {
+		slog.Warn("only the config's settings are known to be on the machine", "error", err)
+	}
+	if len(l.Placed) == 0 {
+		l.Placed = []plan.Settings{k.first}
+	}
+	return l
+}
 
 // differs reports whether anything that was placed differs from the plan in one setting.
 func differs[T any](l ledger, want plan.Settings, pick func(plan.Settings) []T) bool {
@@ -54,20 +81,14 @@ func differs[T any](l ledger, want plan.Settings, pick func(plan.Settings) []T) 
 }
 
 // Settle gives the machine the plan's settings. Time servers and units wait until the packages are installed, which may bring them.
-func (k *Keeper) Settle(ctx context.Context, installed func() bool) error {
+func (k *Settler) Settle(ctx context.Context, installed func() bool) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.settled {
 		return nil
 	}
-	want := k.plan.Machine.Settings()
-	l, err := durable.Load[ledger](k.ledgerPath())
-	if err != nil {
-		slog.Warn("only the config's settings are known to be on the machine", "error", err)
-	}
-	if len(l.Placed) == 0 {
-		l.Placed = []plan.Settings{k.first}
-	}
+	l, want := k.ledger(), k.plan.Machine.Settings()
+	want.SSHKeys = l.stillValid(k.serial, want.SSHKeys)
 	keys, dns := differs(l, want, func(s plan.Settings) []string { return s.SSHKeys }), differs(l, want, func(s plan.Settings) []netip.Addr { return s.DNS })
 	ntp, units := differs(l, want, func(s plan.Settings) []string { return s.NTP }), differs(l, want, func(s plan.Settings) []plan.Unit { return s.Units })
 	k.keyed = k.keyed || !keys
@@ -106,26 +127,35 @@ func (k *Keeper) Settle(ctx context.Context, installed func() bool) error {
 		}
 	}
 	l.Placed = []plan.Settings{want}
-	err = durable.Save(k.ledgerPath(), l)
+	err := durable.Save(k.ledgerPath(), l)
 	k.settled = err == nil
 	return err
 }
 
-// Withdraw takes away the keys that a later plan no longer has, on a machine that cannot run that plan.
-func (k *Keeper) Withdraw(ctx context.Context, later *plan.Plan) error {
+// Foresee has Settle leave out the keys that a later plan no longer has, until the node runs that plan.
+func (k *Settler) Foresee(later nodeapi.PlanSSHKeys) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	kept := slices.DeleteFunc(slices.Clone(k.first.SSHKeys), func(line string) bool { return !slices.Contains(later.Machine.SSHKeys, line) })
-	if len(kept) < len(k.first.SSHKeys) {
-		if err := k.setKeys(ctx, []plan.Settings{k.first}, kept); err != nil {
-			return err
-		}
+	l := k.ledger()
+	if _, known := l.Foreseen[later.Serial]; known {
+		return nil
+	} else if l.Foreseen == nil {
+		l.Foreseen = map[int][]string{}
 	}
-	return k.endHold(ctx)
+	l.Foreseen[later.Serial], k.settled, k.keyed = later.Lines, false, false
+	return durable.Save(k.ledgerPath(), l)
+}
+
+// Withdraw takes those keys away at once and lets the others work, on a machine that cannot run the later plan.
+func (k *Settler) Withdraw(ctx context.Context, later nodeapi.PlanSSHKeys) error {
+	if err := k.Foresee(later); err != nil {
+		return err
+	}
+	return errors.Join(k.Settle(ctx, func() bool { return false }), k.Admit(ctx))
 }
 
 // Admit lets SSH keys work, if the machine has the plan's. The caller knows that this is the cluster's plan for it.
-func (k *Keeper) Admit(ctx context.Context) error {
+func (k *Settler) Admit(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if !k.keyed {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -50,15 +51,15 @@ func (m *machine) run(_ context.Context, program string, args ...string) ([]byte
 	return nil, nil
 }
 
-func (m *machine) keeper(running plan.Machine) *Keeper {
-	k := New(&plan.Plan{Machine: running, Host: plan.Host{TimePool: "pool.test"}}, &plan.Plan{Machine: m.embedded})
+func (m *machine) settler(running plan.Machine) *Settler {
+	k := New(&plan.Plan{Machine: running, Host: plan.Host{TimePool: "pool.test"}}, 1, &plan.Plan{Machine: m.embedded})
 	k.root, k.run = m.root, m.run
 	return k
 }
 
 func (m *machine) settle(running plan.Machine) {
 	m.Helper()
-	if err := m.keeper(running).Settle(m.Context(), func() bool { return true }); err != nil {
+	if err := m.settler(running).Settle(m.Context(), func() bool { return true }); err != nil {
 		m.Fatal(err)
 	}
 }
@@ -94,7 +95,7 @@ func TestAKeyLeavesEveryAccountAndOthersStay(t *testing.T) {
 
 func TestAChangeThatFailsHalfWayIsUndone(t *testing.T) {
 	m := keyed(t)
-	err := m.keeper(plan.Machine{SSHKeys: []string{newcomer}, ImageUnits: []plan.Unit{{Name: "typo.service", Enabled: true}}}).Settle(t.Context(), func() bool { return true })
+	err := m.settler(plan.Machine{SSHKeys: []string{newcomer}, ImageUnits: []plan.Unit{{Name: "typo.service", Enabled: true}}}).Settle(t.Context(), func() bool { return true })
 	if err == nil || !strings.Contains(err.Error(), "typo.service is not in the image") {
 		t.Errorf("got %v", err)
 	}
@@ -104,16 +105,35 @@ func TestAChangeThatFailsHalfWayIsUndone(t *testing.T) {
 
 func TestAnOldConfigThatCannotJoinLosesItsKeyToo(t *testing.T) {
 	m := keyed(t)
-	if err := m.keeper(m.embedded).Withdraw(t.Context(), &plan.Plan{Machine: plan.Machine{SSHKeys: []string{newcomer}}}); err != nil {
+	if err := m.settler(m.embedded).Withdraw(t.Context(), nodeapi.PlanSSHKeys{Serial: 2, Lines: []string{newcomer}}); err != nil {
 		t.Fatal(err)
 	}
 	m.holds("/home/admin/.ssh/authorized_keys", byHand)
 	m.holds(plan.SSHHoldPath, "")
 }
 
+func TestAKeyThatAWaitingPlanTakesAwayIsNotPlaced(t *testing.T) {
+	m := keyed(t)
+	k := m.settler(m.embedded)
+	if err := errors.Join(k.Settle(t.Context(), nil), k.Foresee(nodeapi.PlanSSHKeys{Serial: 2, Lines: []string{newcomer}}), k.Admit(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	m.holds(plan.SSHHoldPath, "held")
+	committed := plan.Machine{SSHKeys: []string{leaver, newcomer}}
+	m.settle(committed)
+	m.holds("/home/admin/.ssh/authorized_keys", byHand+newcomer+"\n")
+
+	k = m.settler(committed)
+	k.serial = 3
+	if err := k.Settle(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	m.holds("/home/admin/.ssh/authorized_keys", byHand+newcomer+"\n"+leaver+"\n")
+}
+
 func TestNoKeyWorksBeforeTheOldOnesAreGone(t *testing.T) {
 	m := keyed(t)
-	k := m.keeper(plan.Machine{})
+	k := m.settler(plan.Machine{})
 	for _, want := range []string{"held", ""} {
 		if err := errors.Join(k.Admit(t.Context()), k.Settle(t.Context(), func() bool { return true })); err != nil {
 			t.Fatal(err)

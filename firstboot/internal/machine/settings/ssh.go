@@ -44,7 +44,7 @@ func keyOf(line string) string {
 
 // setKeys takes every key that an earlier plan had, in a line that this one has not, from every account: cloud-init also
 // gives root a copy. Keys that no plan has named stay.
-func (k *Keeper) setKeys(ctx context.Context, earlier []plan.Settings, want []string) error {
+func (k *Settler) setKeys(ctx context.Context, earlier []plan.Settings, want []string) error {
 	gone := map[string]bool{}
 	for _, s := range earlier {
 		for _, line := range s.SSHKeys {
@@ -79,7 +79,7 @@ func (k *Keeper) setKeys(ctx context.Context, earlier []plan.Settings, want []st
 	return failed
 }
 
-func (k *Keeper) editKeys(ctx context.Context, a account, name string, gone map[string]bool, add []string) error {
+func (k *Settler) editKeys(ctx context.Context, a account, name string, gone map[string]bool, add []string) error {
 	// The account's owner may have put links there, so nothing outside the home is followed to.
 	home, err := os.OpenRoot(k.root + a.home)
 	var before []byte
@@ -130,7 +130,7 @@ func (k *Keeper) editKeys(ctx context.Context, a account, name string, gone map[
 }
 
 // endHold lets sshd take keys, which the config has kept it from.
-func (k *Keeper) endHold(ctx context.Context) error {
+func (k *Settler) endHold(ctx context.Context) error {
 	if _, err := os.Lstat(k.root + plan.SSHHoldPath); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -152,7 +152,7 @@ func readPlain(home *os.Root, name string) ([]byte, error) {
 }
 
 // accounts asks the C library, since Flatcar and Fedora CoreOS keep theirs in several places.
-func (k *Keeper) accounts(ctx context.Context) (all []account, err error) {
+func (k *Settler) accounts(ctx context.Context) (all []account, err error) {
 	passwd, err := k.run(ctx, "getent", "passwd")
 	for line := range strings.Lines(string(passwd)) {
 		fields := strings.Split(line, ":")
@@ -169,7 +169,7 @@ func (k *Keeper) accounts(ctx context.Context) (all []account, err error) {
 }
 
 // user returns the one to whom the config gave the keys. For cloud-init that is its default user: a later file's wins, and the user-data's last.
-func (k *Keeper) user() (name string, err error) {
+func (k *Settler) user() (name string, err error) {
 	if k.plan.Host.User != "" {
 		return k.plan.Host.User, nil
 	}

@@ -25,7 +25,7 @@ var timeConfigs = []string{"/etc/chrony.conf", "/etc/chrony/chrony.conf", "/etc/
 var timeUnits = []string{"systemd-timesyncd.service", "chronyd.service", "chrony.service", "ntpd.service", "ntp.service", "ntpsec.service"}
 
 // Warning says if the plan's time servers reach no program.
-func (k *Keeper) Warning() string {
+func (k *Settler) Warning() string {
 	if len(k.plan.Machine.NTP) == 0 || slices.ContainsFunc(append([]string{timesyncd}, timeConfigs...), func(path string) bool {
 		_, err := os.Stat(k.root + path)
 		return err == nil
@@ -36,7 +36,7 @@ func (k *Keeper) Warning() string {
 }
 
 // setTime writes for each daemon that cloud-init or Ignition may have set up, and restarts those that run.
-func (k *Keeper) setTime(ctx context.Context, earlier []plan.Settings, want []string) error {
+func (k *Settler) setTime(ctx context.Context, earlier []plan.Settings, want []string) error {
 	var planned []string
 	for _, s := range earlier {
 		planned = append(planned, s.NTP...)

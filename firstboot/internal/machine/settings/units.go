@@ -13,7 +13,7 @@ import (
 )
 
 // setUnits leaves a unit that the plan no longer names as it was before a change named it. What it was before the config is not known.
-func (k *Keeper) setUnits(ctx context.Context, l *ledger, want []plan.Unit) error {
+func (k *Settler) setUnits(ctx context.Context, l *ledger, want []plan.Unit) error {
 	if l.Enabled == nil {
 		l.Enabled = map[string]bool{}
 	}
@@ -59,7 +59,7 @@ func (k *Keeper) setUnits(ctx context.Context, l *ledger, want []plan.Unit) erro
 }
 
 // tellActive gives systemctl a verb for those of the units that run or are starting.
-func (k *Keeper) tellActive(ctx context.Context, verb string, units []string) error {
+func (k *Settler) tellActive(ctx context.Context, verb string, units []string) error {
 	running, err := k.run(ctx, "systemctl", append([]string{"list-units", "--state=active,activating", "--plain", "--no-legend", "--"}, units...)...)
 	for line := range strings.Lines(string(running)) {
 		unit, _, _ := strings.Cut(line, " ")
