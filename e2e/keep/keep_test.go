@@ -32,12 +32,12 @@ pools:
 // gather runs in the operator's folder. $1 is the release's folder.
 const gather = `mkdir "$1" "$1/operator" "$1/disks"
 gzip -9n <snapshot.db >"$1/snapshot.gz"
-cp -r --parents cluster.yaml cluster.secrets cluster.lock out/index.json out/nodes out/pools out/armed/*.json \
+cp -r --parents cluster.yaml cluster.secrets cluster.lock credentials/oncall.json out/index.json out/nodes out/pools out/armed/*.json \
 	out/artifacts/` + plan.PreloadName + ` "$1/operator"`
 
 // pack writes a tar archive of a node's plans and state files.
 const pack = `cd /; { find ` + plan.StateDir + ` ` + plan.EtcdDir + ` ` + plan.RunDir + ` \
-	-name '*.json' -o -name '*.plan' 2>/dev/null || true
+	-name '*.json' -o -name '*.plan' -o -path '*.json.d/*' 2>/dev/null || true
 ls /var/lib/containerd/rekindle-*.json ` + plan.FetchEnvPath + ` ` + plan.EnvelopePath + ` \
 	` + plan.RootCAPath + ` ` + plan.IdentityPath + `; } | cut -c2- | tar -cf - -T -`
 
@@ -56,8 +56,15 @@ func TestKeep(t *testing.T) {
 	c.Ready(clone.Machine)
 	c.Rekindle("remove", "w-2", "--yes")
 	c.Undeclare("w-2")
-	c.Edit(`defaults: {files: [{path: /etc/motd, content: changed}]}`)
+	c.Rekindle("credential", "oncall", "--role", "reader")
+	c.Rekindle("credential", "leaver", "--role", "operator")
+	c.Rekindle("credential", "--revoke", "leaver")
+	c.Rekindle("rotate", "encryption-key", "--yes")
+	c.Edit(`defaults: {files: [{path: /etc/motd, content: changed}], ntp: [192.0.2.123]}`)
+	c.Edit(`maintenance: {window: "00:00-23:59"}`)
 	c.Apply(0)
+	// The lab's Flatcar has no updater, so this patch ends at once.
+	c.Says("status", "cp-1: warning: it was not patched in its last window")
 	c.Generate()
 	c.Rekindle("snapshot", "snapshot.db")
 	armed := arming.New("a disk", time.Now().Add(time.Hour))
