@@ -28,7 +28,7 @@ func newCredentialCommand(g *globals) *cobra.Command {
 
   reader     status, wait, doctor, logs, and apply --dry-run without the diff
   backup     also snapshot
-  operator   also reboot and reset
+  operator   also reboot, patch, power and reset
 
 --revoke ends every credential of a name on every node, also while Kubernetes is down.`,
 		Example: "  rekindle credential alice --role reader --ttl 720h\n  rekindle credential alice --revoke",

@@ -39,8 +39,8 @@ has passed the last. With three control planes the API stays up, and pods keep r
 
 It can be interrupted anywhere. Without arguments it goes on with the rotation that is under way.
 
-After a leak of the secrets file or of a config, use --all. That also replaces the root key and every
-identity, so that no earlier config or credential works.`,
+After a leak of the secrets file, or of a control plane's or an etcd node's config, use --all. That also
+replaces the root key and every identity, so that no earlier config or credential works.`,
 		Args:      cobra.OnlyValidArgs,
 		ValidArgs: []cobra.Completion{string(pki.EncryptionKind), string(pki.ServiceAccountKind), string(pki.CAKind)},
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -48,7 +48,7 @@ type PatchOrder struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// EvictBare lets pods go that have no controller.
 	EvictBare bool `json:"evictBare,omitempty"`
-	// Override lets it go ahead although patching has stopped at another node.
+	// Override lets it go ahead although patching has stopped.
 	Override bool `json:"override,omitempty"`
 	// TurnOnly is for a node that had nothing to do when the operator agreed. It takes the turn and gives it back.
 	TurnOnly bool `json:"turnOnly,omitempty"`
@@ -98,6 +98,36 @@ type Patch struct {
 	Harm string `json:"harm,omitempty"`
 	// LastOrder is how the last order before this patch has ended. A window may begin before its operator has looked.
 	LastOrder *Patch `json:"lastOrder,omitempty"`
+}
+
+// RoutePatchStop asks a control plane whether patching has stopped.
+const RoutePatchStop Call[Nothing, PatchStop] = "GET /v1/patch-stop"
+
+// PatchStop is zero unless patching has stopped.
+type PatchStop struct {
+	Node string `json:"node,omitempty"`
+	Harm string `json:"harm,omitempty"`
+}
+
+// Stopped reports whether it has.
+func (s PatchStop) Stopped() bool { return s.Harm != "" }
+
+// Advice says why and how to go on, or nothing unless it has.
+func (s PatchStop) Advice() string {
+	if !s.Stopped() {
+		return ""
+	}
+	return s.String() + "; to go on, name that node or another to `rekindle patch`"
+}
+
+func (s PatchStop) String() string {
+	return OneLine("patching has stopped at " + s.Node + ", since " + s.Harm)
+}
+
+// PatchStop is read with quorum.
+func (c *Client) PatchStop(ctx context.Context) (PatchStop, error) {
+	stop, _, err := call(ctx, c, RoutePatchStop, Nothing{})
+	return stop, err
 }
 
 // RouteTurn takes a node's Turn.

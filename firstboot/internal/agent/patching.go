@@ -94,8 +94,8 @@ func (c *controlPlane) turns() *patch.Turns {
 func (c *controlPlane) watchTurns(ctx context.Context) {
 	for live.Pause(ctx, seldom, nil) {
 		// Without etcd it cannot say, and that step says why.
-		if stopped, err := c.turns().Stopped(ctx); err == nil {
-			c.board.Warn("turns", stopped)
+		if stop, err := c.turns().Stopped(ctx); err == nil {
+			c.board.Warn("turns", stop.Advice())
 		}
 	}
 }

@@ -43,7 +43,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "podSecurity", values: []string{string(plan.Privileged), string(plan.Baseline), string(plan.Restricted)}, fallback: defaultsTo(DefaultPodSecurity),
 			doc: "The Pod Security level of every namespace that has no label of its own. `kube-system` is exempt."},
 		{name: "adminGroup", fallback: defaultsTo(DefaultAdminGroup),
-			doc: "The group that `kubeconfig` issues for, and that is `cluster-admin`. Changing it shuts out every earlier kubeconfig."},
+			doc: "The group that `kubeconfig` issues for, and that is `cluster-admin`. Changing it shuts out every earlier kubeconfig of an administrator."},
 		{name: "apiServer", shape: object, doc: "The API server.", keys: []*key{argsOf("kube-apiserver")}},
 		{name: "controllerManager", shape: object, doc: "The controller manager.", keys: []*key{argsOf("kube-controller-manager")}},
 		{name: "scheduler", shape: object, doc: "The scheduler.", keys: []*key{argsOf("kube-scheduler")}},
@@ -70,7 +70,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "coredns", doc: "The release of CoreDNS."},
 	}},
 	{name: "maintenance", shape: object, doc: "What nodes do by themselves.", keys: []*key{
-		{name: "window", doc: "When they update their OS and reboot, one at a time, such as `Sat,Sun 02:00-05:00 Europe/Berlin`. Without days it is daily, and without a zone in UTC."},
+		{name: "window", doc: "When the nodes update their OS and reboot, one at a time, such as `Sat,Sun 02:00-05:00 Europe/Berlin`. Without days it is daily, and without a zone in UTC."},
 	}},
 	{name: "etcd", shape: object, doc: "The cluster's database.", keys: []*key{
 		argsOf("etcd"),
@@ -136,7 +136,7 @@ var root = &key{shape: object, doc: "A Rekindle cluster file.", keys: []*key{
 		{name: "noProxy", shape: list, elem: lines, doc: "Hosts, domains and ranges to reach directly."},
 	}},
 	{name: "manifests", shape: list, elem: lines, doc: "Files or globs of Kubernetes objects. Each is applied once per content and never pruned."},
-	{name: "defaults", shape: object, machine: true, keys: nodeKeys, doc: "Any node key, for every node. A node's maps merge over it, `files` and `units` merge by path and name, and other values replace it."},
+	{name: "defaults", shape: object, machine: true, keys: nodeKeys, doc: "Any node key, for every node. A node's maps merge over it, `files` and `units` merge by path and name, and other values replace it, as do `install`, `image` and `etcdDisk`."},
 	{name: "nodes", shape: list, required: true, elem: node, doc: "The machines."},
 	{name: "pools", shape: list, elem: pool, doc: "Workers that share one config, such as the clones of a VM template."},
 }}

@@ -119,6 +119,8 @@ func TestWhoseBMCItIs(t *testing.T) {
 		"those, and no UUID":           {Identity{MACs: []string{mac}}, Machine{MACs: []string{"52:54:00:00:00:01"}}, Machine{}, "none of w-1"},
 		"a stranger's UUID":            {Identity{On: true, UUID: own}, Machine{Answers: true, UUID: other}, Machine{}, "set bmc.uuid to " + uuid},
 		"a card that it does not list": {Identity{UUID: own, MACs: []string{mac}}, Machine{MACs: []string{"52:54:00:00:00:01"}, Pinned: own}, Machine{}, "sure"},
+		"a list of MACs that fails":    {Identity{On: true, UUID: own, Unlisted: context.DeadlineExceeded}, Machine{MACs: []string{mac}}, Machine{}, "try again"},
+		"that, as many do while off":   {Identity{UUID: own, Unlisted: context.DeadlineExceeded}, Machine{MACs: []string{mac}}, Machine{}, "unsure"},
 		"not the pinned UUID":          {Identity{UUID: own}, Machine{Pinned: other}, Machine{}, "not the one in bmc.uuid"},
 	} {
 		test.node.Name, test.another.Name = "w-1", "w-2"

@@ -15,6 +15,8 @@ type Identity struct {
 	UUID []byte
 	// MACs may lack those of cards that were added.
 	MACs []string
+	// Unlisted is why it gave no MACs, or not all.
+	Unlisted error
 }
 
 // Machine is what is known of a node's from elsewhere.
@@ -66,8 +68,10 @@ func (id Identity) Belongs(own Machine, all []Machine) (sure bool, err error) {
 	ownUUID, twin := id.hasUUID(own.UUID), false
 	for _, other := range all {
 		sameUUID := other.Name != own.Name && (id.hasUUID(other.UUID) || id.hasUUID(other.Pinned))
+		sameMAC := other.Name != own.Name && id.hasMAC(other)
 		// Some makers give every board the same UUID.
-		if twin = twin || sameUUID; other.Name != own.Name && id.hasMAC(other) || sameUUID && !ownUUID && !id.hasMAC(own) {
+		twin = twin || sameUUID
+		if sameMAC || (sameUUID && !ownUUID && !id.hasMAC(own)) {
 			return false, fmt.Errorf("its machine is that of %s; %s", other.Name, correct)
 		}
 	}
@@ -82,6 +86,8 @@ func (id Identity) Belongs(own Machine, all []Machine) (sure bool, err error) {
 		return false, fmt.Errorf("its machine has the MAC addresses %s, and none of %s; %s", strings.Join(slices.Compact(id.MACs), ", "), own.Name, correct)
 	case !ownUUID && id.UUID != nil && (own.UUID != nil || len(own.MACs) > 0 && len(id.MACs) > 0):
 		return false, fmt.Errorf("its machine has neither the UUID nor a MAC address of %s; %s, or if it is right, set bmc.uuid to %s", own.Name, correct, formatUUID(id.UUID))
+	case id.Unlisted != nil && id.On && id.UUID != nil && len(own.MACs) > 0:
+		return false, fmt.Errorf("listing its MAC addresses: %w; try again, or if it is the right one, set bmc.uuid to %s", id.Unlisted, formatUUID(id.UUID))
 	}
 	return false, nil
 }

@@ -113,7 +113,8 @@ func (b redfishBMC) powered(ctx context.Context) (on bool, err error) {
 func (b redfishBMC) identify(ctx context.Context) (id Identity, err error) {
 	err = b.with(ctx, func(system *redfish.ComputerSystem) error {
 		id.UUID = ParseUUID(system.UUID)
-		links, _ := system.EthernetInterfaces() // many list none while the machine is off
+		links, unlisted := system.EthernetInterfaces()
+		id.Unlisted = explain(unlisted)
 		for _, link := range links {
 			for _, text := range []string{link.PermanentMACAddress, link.MACAddress} {
 				if mac, err := net.ParseMAC(text); err == nil && slices.Max(mac) != 0 {

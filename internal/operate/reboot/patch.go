@@ -99,47 +99,101 @@ func (o *Operator) patch(ctx context.Context, report *PatchReport, nodes []fleet
 	if err != nil {
 		return err
 	}
+	stop, err := o.patchStop(ctx, answers)
+	if err != nil {
+		return err
+	}
 	// No other node takes an update before the one that it has harmed is well again.
-	harmed := func(r *restart) bool { return answers.Of(r.node).Status.Patch.Harm != "" }
-	restarts = slices.Concat(slices.DeleteFunc(slices.Clone(restarts), func(r *restart) bool { return !harmed(r) }), slices.DeleteFunc(restarts, harmed))
+	harm := func(r *restart) string { return answers.Of(r.node).Status.Patch.Harm }
+	rank := func(r *restart) int {
+		return slices.Index([]bool{r.node.Name == stop.Node, harm(r) != "", true}, true)
+	}
+	slices.SortStableFunc(restarts, func(a, b *restart) int { return rank(a) - rank(b) })
 	rows := o.findUpdates(ctx, restarts)
 	for _, r := range restarts {
 		report.Nodes = append(report.Nodes, rows[r])
 		fmt.Fprintf(o.Results, "%s: %s\n", r.node, rows[r].finding())
-		if harmed(r) && rows[r].Outcome != Failed {
+		if harm(r) != "" && rows[r].Outcome != Failed {
 			rows[r].Outcome = Pending
-			o.say("%s is tried again, since %s.", r.node, nodeapi.OneLine(answers.Of(r.node).Status.Patch.Harm))
+			o.say("%s is tried again, since %s.", r.node, nodeapi.OneLine(harm(r)))
 		}
 	}
 	for _, a := range silent {
 		report.Nodes = append(report.Nodes, &PatchedNode{Name: a.Node.Name, Outcome: Silent, Error: a.Err.Error()})
 	}
-	named := len(nodes) > 0
-	restarts = slices.DeleteFunc(restarts, func(r *restart) bool { return rows[r].Outcome == Failed || rows[r].Outcome == Current && !named })
-	if pending := slices.DeleteFunc(slices.Clone(restarts), func(r *restart) bool { return rows[r].Outcome != Pending }); len(pending) > 0 {
-		if !slices.ContainsFunc(answers, fleet.Answer.Serves) {
-			return errors.New("no API server is ready, so no node can be drained; nothing was changed")
-		}
-		if err := o.reviewAll(ctx, pending, answers); err != nil || dryRun {
-			return err
-		}
-		if err := o.Confirm(fmt.Sprintf("Drain and update %s%s, and reboot where that is due?", fleet.Names(pending), o.pace(pending))); err != nil {
-			return err
-		}
+	restarts = slices.DeleteFunc(restarts, func(r *restart) bool { return rows[r].Outcome == Failed })
+	pending := slices.DeleteFunc(slices.Clone(restarts), func(r *restart) bool { return rows[r].Outcome != Pending })
+	overrules := stop.Stopped() && len(nodes) > 0 && len(restarts) > 0
+	retries := len(pending) > 0 && pending[0].node.Name == stop.Node && harm(pending[0]) != ""
+	switch {
+	case overrules:
+		o.say("warning: %s. If %s is well after its turn, the other nodes get that update too.", stop, restarts[0].node)
+	case stop.Stopped() && !retries:
+		return errors.New(stop.Advice())
+	default:
+		restarts = pending
 	}
-	for i := 0; i < len(restarts) && !dryRun; i++ {
-		r, began := restarts[i], time.Now()
-		ended, err := r.patch(ctx, nodeapi.PatchOrder{ID: rand.Text(), Timeout: o.Timeout, EvictBare: o.DeleteLocalData, Override: named, TurnOnly: rows[r].Outcome == Current})
-		switch row := rows[r]; {
-		case err != nil:
-			row.Outcome, row.Error, row.Rebooted = Failed, err.Error(), ended.Rebooted
+	if err := o.reviewPatch(ctx, pending, answers); err != nil || dryRun || len(restarts) == 0 {
+		return err
+	}
+	question := "Let patching go on?"
+	if len(pending) > 0 {
+		question = fmt.Sprintf("Drain and update %s%s, and reboot where that is due?", fleet.Names(pending), o.pace(pending))
+	}
+	if err := o.Confirm(question); err != nil {
+		return err
+	}
+	for i, r := range restarts {
+		// The first node's success ends the stop, and any later one is news that nobody has agreed to overrule.
+		if err := r.patchAndReport(ctx, rows[r], i == 0 && stop.Stopped()); err != nil {
 			return untouched(err, restarts[i+1:])
-		case row.Outcome == Pending:
-			row.Outcome, row.Rebooted = Patched, ended.Rebooted
-			fmt.Fprintf(o.Results, "%s is %s and healthy, after %s.\n", r.node, map[bool]string{true: "patched, rebooted", false: "patched"}[ended.Rebooted], time.Since(began).Round(time.Second))
 		}
 	}
 	return nil
+}
+
+// patchStop asks a control plane that has quorum. Without one, no node gets a turn anyway.
+func (o *Operator) patchStop(ctx context.Context, answers fleet.Answers) (nodeapi.PatchStop, error) {
+	planes := answers.Where(func(a fleet.Answer) bool {
+		return a.Serves() && a.Done(nodeapi.StepEtcd) && a.Status.System != nil
+	})
+	if len(planes) == 0 {
+		return nodeapi.PatchStop{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, fleet.CallTimeout)
+	defer cancel()
+	stop, err := o.Fleet.Client(planes[0].Node).PatchStop(ctx)
+	if err != nil {
+		return stop, fmt.Errorf("asking whether patching has stopped: %w; nothing was changed", fleet.Explain(planes[0].Node, err))
+	}
+	return stop, nil
+}
+
+func (o *Operator) reviewPatch(ctx context.Context, pending []*restart, answers fleet.Answers) error {
+	switch {
+	case len(pending) == 0:
+		return nil
+	case !slices.ContainsFunc(answers, fleet.Answer.Serves):
+		return errors.New("no API server is ready, so no node can be drained; nothing was changed")
+	}
+	return o.reviewAll(ctx, pending, answers)
+}
+
+func (r *restart) patchAndReport(ctx context.Context, row *PatchedNode, override bool) error {
+	began := time.Now()
+	ended, err := r.patch(ctx, nodeapi.PatchOrder{
+		ID: rand.Text(), Timeout: r.Timeout, EvictBare: r.DeleteLocalData, Override: override, TurnOnly: row.Outcome == Current,
+	})
+	row.Rebooted = ended.Rebooted
+	switch {
+	case err != nil:
+		row.Outcome, row.Error = Failed, err.Error()
+	case row.Outcome == Pending:
+		row.Outcome = Patched
+		done := map[bool]string{true: "patched, rebooted", false: "patched"}[ended.Rebooted]
+		fmt.Fprintf(r.Results, "%s is %s and healthy, after %s.\n", r.node, done, time.Since(began).Round(time.Second))
+	}
+	return err
 }
 
 func (o *Operator) findUpdates(ctx context.Context, restarts []*restart) map[*restart]*PatchedNode {
@@ -168,7 +222,8 @@ func (o *Operator) findUpdates(ctx context.Context, restarts []*restart) map[*re
 
 // patch gives the order, and follows the node from phase to phase.
 func (r *restart) patch(ctx context.Context, order nodeapi.PatchOrder) (now nodeapi.Patch, err error) {
-	if r.Operator = new(*r.Operator); r.Timeout > 0 {
+	r.Operator = new(*r.Operator)
+	if r.Timeout > 0 {
 		r.Timeout += patchSlack
 	}
 	for err == nil && now.Phase != nodeapi.PatchEnded && (now.Phase != nodeapi.PatchEnding || now.Error == "" || now.Harm == "") {

@@ -23,6 +23,9 @@ func (b *bench) patches(name, harm string, packages ...string) {
 		}
 		b.Calls = append(b.Calls, fmt.Sprintf("%s override=%t turnOnly=%t", name, order.Override, order.TurnOnly))
 		m.Status.Patch = nodeapi.Patch{ID: order.ID, Phase: nodeapi.PatchEnded, Error: harm, Harm: harm}
+		if b.PatchStop = (nodeapi.PatchStop{}); harm != "" {
+			b.PatchStop = nodeapi.PatchStop{Node: name, Harm: harm}
+		}
 	})
 	m.Status.System, m.Routes = &nodeapi.System{}, routes
 }
@@ -37,17 +40,33 @@ func TestPatchStopsAtHarmAndBeginsThereAgain(t *testing.T) {
 	b.expect(err, "")
 	b.expectSaid("cp-1: a 2", "w-1: up to date")
 
-	const harmed = "w-2 override=false turnOnly=false"
 	report, err := b.Patch(b.ctx, nil, false)
-	b.expect(err, "w-2: its kubelet is gone; not touched: w-3", "cp-1 override=false turnOnly=false", harmed)
+	b.expect(err, "w-2: its kubelet is gone; not touched: w-3", "cp-1 override=false turnOnly=false", "w-2 override=false turnOnly=false")
 	if got := fmt.Sprint(report.Nodes[0].Outcome, report.Nodes[1].Outcome, report.Nodes[2].Outcome, report.Nodes[3].Outcome); got != "patchedcurrentfailedpending" {
 		t.Errorf("the outcomes are %s", got)
 	}
 	b.Change(func() { b.Calls = nil })
+	const retried = "w-2 override=true turnOnly=false"
 	_, err = b.Patch(b.ctx, nil, false)
-	b.expect(err, "not touched: cp-1 and w-3", harmed)
-	_, err = b.Patch(b.ctx, b.Cluster.Fleet.Nodes[1:2], false)
-	b.expect(err, "", harmed, "w-1 override=true turnOnly=true")
+	b.expect(err, "not touched: cp-1 and w-3", retried)
+	for range 2 {
+		_, err = b.Patch(b.ctx, b.Cluster.Fleet.Nodes[1:2], false)
+		b.expect(err, "", retried, "w-1 override=true turnOnly=true")
+	}
+	b.expectSaid("warning: patching has stopped at w-2", "Let patching go on?")
+}
+
+func TestOnlyNamesOverruleAStop(t *testing.T) {
+	b := newBench(t, "cp-1", "w-1")
+	b.patches("cp-1", "")
+	b.patches("w-1", "", "a 2")
+	b.Machine("w-1").Status.Patch.Harm, b.Machine("w-1").Status.System.RebootDue = "it was once broken", "an update is staged"
+	b.PatchStop = nodeapi.PatchStop{Node: "w-3", Harm: "it has not come back from its turn"}
+	_, err := b.Patch(b.ctx, nil, false)
+	b.expect(err, "patching has stopped at w-3")
+	b.expect(b.Reboot(b.ctx, nil, true), "a reboot brings an update into effect on w-1")
+	b.expect(b.reboot("w-1"), "", "w-1 reboot")
+	b.expectSaid("warning: patching has stopped at w-3")
 }
 
 func TestASilentNodeIsNotUpToDate(t *testing.T) {

@@ -202,10 +202,20 @@ func (r *restart) powerGoal() string {
 }
 
 func (r *restart) cutPower(ctx context.Context, answers fleet.Answers, force bool) error {
-	if _, err := answers.SpareUnheard(r.node, quorum.Restart); err != nil && !force {
-		return fmt.Errorf("%w; nothing was changed, and --force cuts its power all the same", err)
+	spare := func(answers fleet.Answers) error {
+		if _, err := answers.SpareUnheard(r.node, quorum.Restart); err != nil && !force {
+			return fmt.Errorf("%w; nothing was changed, and --force cuts its power all the same", err)
+		}
+		return nil
+	}
+	if err := spare(answers); err != nil {
+		return err
 	}
 	if err := r.Confirm(fmt.Sprintf("Switch %s %s, with no drain and no shutdown?", r.node, r.powerGoal())); err != nil {
+		return err
+	}
+	// The question may have stood for long.
+	if err := spare(r.survey(ctx, r.node)); err != nil {
 		return err
 	}
 	if r.staysOff {

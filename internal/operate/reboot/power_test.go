@@ -83,6 +83,27 @@ func TestASilentMemberMayStillVote(t *testing.T) {
 	b.expectOrders(fake, "[ForceOff]")
 }
 
+func TestAMemberThatIsOffIsNotWipedWhileEtcdNeedsIt(t *testing.T) {
+	b := newBench(t, three...)
+	fake := b.wire("cp-1", false)
+	b.Machine("cp-1").PowerOff()
+	b.Machine("cp-2").PowerOff()
+	b.Change(b.Machine("cp-3").LoseQuorum)
+	b.serve()
+	b.expect(b.reimage(false, "cp-1"), "rekindle power cp-1 on")
+	b.expectOrders(fake, "[]")
+	b.expectArmed()
+}
+
+func TestQuorumIsCheckedAgainBeforeThePowerIsCut(t *testing.T) {
+	b := newBench(t, three...)
+	fake := b.wire("cp-1", true)
+	b.Machine("cp-1").PowerOff()
+	b.cues["with no drain"] = b.Machine("cp-2").PowerOff
+	b.expect(b.Power(b.ctx, b.Machine("cp-1").Node, PowerOff, false), "etcd would lose quorum")
+	b.expectOrders(fake, "[]")
+}
+
 func TestAWorkerThatMayOnlyBeOutOfReachIsNotWiped(t *testing.T) {
 	b := newBench(t, "cp-1", "w-1")
 	fake := b.wire("w-1", true)

@@ -26,6 +26,9 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node, ifNeeded bool
 			fmt.Fprintln(o.Results, "No node that answers needs a reboot.")
 		}
 	}
+	if err := o.reviewDue(ctx, restarts, answers, len(nodes) > 0); err != nil {
+		return err
+	}
 	if len(restarts) > 0 {
 		if err := o.reviewAll(ctx, restarts, answers); err != nil {
 			return err
@@ -40,6 +43,27 @@ func (o *Operator) Reboot(ctx context.Context, nodes []fleet.Node, ifNeeded bool
 	if len(silent) > 0 {
 		return fmt.Errorf("not rebooted, for want of an answer: %s", fleet.Names(silent))
 	}
+	return nil
+}
+
+// reviewDue keeps an update that has harmed one node from taking effect on others, unless those were named.
+func (o *Operator) reviewDue(ctx context.Context, restarts []*restart, answers fleet.Answers, named bool) error {
+	due := slices.DeleteFunc(slices.Clone(restarts), func(r *restart) bool {
+		system := answers.Of(r.node).Status.System
+		return system == nil || system.RebootDue == ""
+	})
+	if len(due) == 0 {
+		return nil
+	}
+	stop, err := o.patchStop(ctx, answers)
+	if !stop.Stopped() {
+		return err
+	}
+	risk := fmt.Sprintf("%s, and a reboot brings an update into effect on %s", stop, fleet.Names(due))
+	if !named {
+		return fmt.Errorf("%s; nothing was changed, so name the nodes to reboot them all the same", risk)
+	}
+	o.say("warning: %s", risk)
 	return nil
 }
 

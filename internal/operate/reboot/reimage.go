@@ -1,6 +1,7 @@
 package reboot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 		return err
 	}
 	hung := slices.DeleteFunc(slices.Clone(cold), func(r *restart) bool { return !r.bmc.on })
-	if err := spareAll(hung, answers); err != nil {
+	if err := cmp.Or(spareAll(hung, answers), o.keepVotes(cold, answers)); err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(hung, func(r *restart) bool { return r.node.Has(pki.Worker) }); i >= 0 && !o.DeleteLocalData && !slices.ContainsFunc(answers, fleet.Answer.Serves) {
@@ -102,7 +103,7 @@ func (o *Operator) Reimage(ctx context.Context, installs []netboot.Install, expi
 	} else if ctx.Err() != nil {
 		return fmt.Errorf("%w; nothing was changed", context.Cause(ctx))
 	}
-	if err := spareAll(hung, answers); err != nil {
+	if err := cmp.Or(spareAll(hung, answers), o.keepVotes(cold, answers)); err != nil {
 		return err
 	}
 	until := time.Now().Add(expires)
@@ -148,6 +149,20 @@ func spareAll(hung []*restart, answers fleet.Answers) error {
 		if _, err := answers.SpareUnheard(r.node, quorum.Reimage); err != nil {
 			return fmt.Errorf("%s is on and silent, and the other etcd nodes have no quorum without it, so nothing was changed; "+
 				"to reimage it all the same, run `rekindle power %[1]s off` first", r.node)
+		}
+	}
+	return nil
+}
+
+// keepVotes refuses to wipe a machine that is off while etcd lacks quorum, as after a power cut. Its disk may be what brings that back.
+func (o *Operator) keepVotes(cold []*restart, answers fleet.Answers) error {
+	if o.DeleteLocalData || len(answers.Voters()) > 0 || !slices.ContainsFunc(answers, holdsData) {
+		return nil
+	}
+	for _, r := range cold {
+		if r.node.Has(pki.Etcd) && !hasEtcdDisk(r.install) {
+			return fmt.Errorf("etcd has no quorum, and the disk of %s may bring it back, so nothing was changed; run `rekindle power %[1]s on`, "+
+				"or else `rekindle recover`, or pass --%s to wipe it all the same", r.node, localdata.Flag)
 		}
 	}
 	return nil

@@ -40,6 +40,8 @@ type Cluster struct {
 	Clones nodeapi.Clones
 	// Rollout is what they give as the latest, unless Machine.Routes serves that.
 	Rollout nodeapi.Rollout
+	// PatchStop is where they say that patching has stopped.
+	PatchStop nodeapi.PatchStop
 
 	t        *testing.T
 	mu       sync.Mutex

@@ -188,6 +188,9 @@ func (m *Machine) serve(secrets *pki.Secrets, id pki.Identity) {
 		}
 		return out.Encode(nodeapi.Aside{})
 	})
+	handle(nodeapi.RoutePatchStop.Route(), func(out *json.Encoder, _ http.ResponseWriter, _ *http.Request) error {
+		return out.Encode(m.cluster.PatchStop)
+	})
 	handle(nodeapi.RouteClones.Route(), m.listClones)
 	handle(nodeapi.RouteForget.Route(), m.forgetClone)
 	handle(nodeapi.RouteRollout.Route(), func(out *json.Encoder, w http.ResponseWriter, r *http.Request) error {

@@ -48,7 +48,7 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 	const reads = "status logs examine etcd reach clones rollout kubernetes "
 	want("a reader", holder(pki.ReaderAccess, 1), reads)
 	want("a backup job", holder(pki.BackupAccess, 1), reads+"snapshot snapshots")
-	want("an operator", holder(pki.OperatorAccess, 1), reads+"snapshot snapshots reboot reset updates patch")
+	want("an operator", holder(pki.OperatorAccess, 1), reads+"snapshot snapshots reboot reset updates patch patch-stop")
 	want("a role that no credential has", holder(pki.FullAccess, 1), "")
 	expired := holder(pki.OperatorAccess, 1)
 	expired.Expires = time.Now().Add(-time.Second)

@@ -15,6 +15,10 @@ func (s *Server) patch(_ context.Context, _ caller, order nodeapi.PatchOrder) (s
 	return struct{}{}, s.Patcher.Order(order)
 }
 
+func (s *Server) patchStop(ctx context.Context, _ caller, _ struct{}) (nodeapi.PatchStop, error) {
+	return s.Turns.Stopped(ctx)
+}
+
 func (s *Server) turn(ctx context.Context, from caller, turn nodeapi.Turn) (struct{}, error) {
 	if from.person() {
 		return struct{}{}, nodeapi.Errorf(nodeapi.CodeInvalid, "only a node takes a turn")

@@ -13,7 +13,7 @@ var routine = []nodeapi.Route{
 	nodeapi.RouteStatus.Route(), nodeapi.RouteExamine.Route(), nodeapi.RouteVouch.Route(), nodeapi.RouteInstallDisk.Route(),
 	nodeapi.RouteOffer.Route(), nodeapi.RouteRollout.Route(), nodeapi.RouteArtifact, nodeapi.RouteView, nodeapi.RouteReach.Route(),
 	nodeapi.RouteClones.Route(), nodeapi.RouteEnrolled.Route(), nodeapi.RouteEtcd.Route(), nodeapi.RouteClaim.Route(),
-	nodeapi.RouteSites, nodeapi.RouteSnapshots.Route(), nodeapi.RouteKubernetes, // which is in the audit log
+	nodeapi.RoutePatchStop.Route(), nodeapi.RouteSites, nodeapi.RouteSnapshots.Route(), nodeapi.RouteKubernetes, // which is in the audit log
 }
 
 // record logs who has changed or copied what. Nodes repeat their calls until they work, so only the

@@ -104,6 +104,7 @@ func (s *Server) routes() []rule {
 		{exchange(nodeapi.RouteReboot, s.reboot), "", noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RouteUpdates, s.updates), "", noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RoutePatch, s.patch), "", noNode, pki.OperatorAccess},
+		{exchange(nodeapi.RoutePatchStop, s.patchStop), pki.ControlPlane, noNode, pki.OperatorAccess},
 		{exchange(nodeapi.RouteTurn, s.turn), pki.ControlPlane, anyNode, pki.FullAccess},
 		{exchange(nodeapi.RouteInstallDisk, s.installDisk), "", noNode, pki.FullAccess},
 		{exchange(nodeapi.RouteRunningPlan, s.runningPlan), "", withRole(pki.ControlPlane), pki.FullAccess},

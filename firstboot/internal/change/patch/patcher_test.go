@@ -223,7 +223,7 @@ func TestAHarmedNodeNeverPassesForAsWellAsBefore(t *testing.T) {
 func TestASystemThatCanGoesBackOnceAndStaysThere(t *testing.T) {
 	m := &machine{window: saturdays, breaks: true, whole: true}
 	inBubble(t, m, func() {
-		m.after(2*week, "it goes back to old", "drain", "install", "reboot", "roll back", "reboot", "stop all")
+		m.after(2*week, "it goes back to old", "drain", "install", "reboot", "drain", "roll back", "reboot", "stop all")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ const (
 	// hold is how long it must then stay so. That is longer than the pause between two checks of a step.
 	hold      = 25 * time.Second
 	maxDrains = 3
+	// drainAgainWithin bounds the drain before a rollback.
+	drainAgainWithin = time.Minute
 )
 
 // advance does one phase. If ctx ends meanwhile, the phase stays.
@@ -95,7 +98,7 @@ func (p *Patcher) await(ctx context.Context, s *state) (nodeapi.PatchPhase, erro
 		if p.Node.Trying() {
 			return errors.New("it is trying a new plan")
 		}
-		return p.Node.Turn(ctx, nodeapi.Turn{Began: s.Began, Override: s.Order.Override || s.Harm != ""})
+		return p.Node.Turn(ctx, nodeapi.Turn{Began: s.Began, Override: s.Order.Override})
 	}); err != nil {
 		return nodeapi.PatchEnding, err
 	}
@@ -231,6 +234,9 @@ func (p *Patcher) goBack(ctx context.Context, s *state, replaced bool, harm erro
 	if !replaced {
 		return s.harmed(harm)
 	}
+	if p.drainAgain(ctx, *s, harm); ctx.Err() != nil {
+		return s.Phase, nil
+	}
 	// The harm is noted first, so that no restart goes back a second time, which would be forward again.
 	next, _ := s.harmed(fmt.Errorf("%w; it goes back to %s with a reboot", harm, s.From))
 	s.Phase, s.Error = next, s.Harm
@@ -250,6 +256,20 @@ func (p *Patcher) goBack(ctx context.Context, s *state, replaced bool, harm erro
 		return s.harmed(fmt.Errorf("%s, which is still due: %w", s.Harm, err))
 	}
 	return next, nil
+}
+
+// drainAgain moves the pods that have come since the boot. A node that cannot do so must go back all the same.
+func (p *Patcher) drainAgain(ctx context.Context, s state, harm error) {
+	ctx, cancel := context.WithTimeout(ctx, drainAgainWithin)
+	defer cancel()
+	boot, err := p.Node.BootID()
+	if err == nil {
+		s.Boot, s.Harm = boot, harm.Error()
+		err = p.evict(ctx, &s)
+	}
+	if err != nil {
+		slog.Warn("going back without a whole drain", "error", err)
+	}
 }
 
 func (p *Patcher) end(ctx context.Context, s *state) (nodeapi.PatchPhase, error) {

@@ -49,10 +49,7 @@ func (t turn) harm(now *nodeapi.Status, clock time.Time) string {
 	return "it has not come back from its turn"
 }
 
-// stop explains a turn that has Harm.
-func (t turn) stop() string {
-	return fmt.Sprintf("patching has stopped at %s, since %s; to go on, name that node or another to `rekindle patch`", t.Node.Name, t.Harm)
-}
+func (t turn) stop() nodeapi.PatchStop { return nodeapi.PatchStop{Node: t.Node.Name, Harm: t.Harm} }
 
 // Turns is a control plane's side.
 type Turns struct {
@@ -88,13 +85,13 @@ func (t *Turns) status(ctx context.Context, peer plan.Peer) *nodeapi.Status {
 }
 
 // Stopped says why no node gets a turn, if that is so.
-func (t *Turns) Stopped(ctx context.Context) (string, error) {
+func (t *Turns) Stopped(ctx context.Context) (nodeapi.PatchStop, error) {
 	held, revision, err := t.read(ctx)
 	if revision == 0 {
-		return "", err
+		return nodeapi.PatchStop{}, err
 	}
 	if held.Harm, err = t.harm(ctx, held, revision); held.Harm == "" {
-		return "", err
+		return nodeapi.PatchStop{}, err
 	}
 	return held.stop(), nil
 }
@@ -161,7 +158,7 @@ func (t *Turns) mayBegin(ctx context.Context, held turn, revision int64, overrid
 		case held.Harm == "":
 			return nil, nodeapi.Errorf(nodeapi.CodeNotYet, "%s has the turn", held.Node.Name)
 		case !override:
-			return nil, nodeapi.Errorf(nodeapi.CodeRefused, "%s", held.stop())
+			return nil, nodeapi.Errorf(nodeapi.CodeRefused, "%s", held.stop().Advice())
 		}
 		held.Overridden, overridden = nil, &held
 	}

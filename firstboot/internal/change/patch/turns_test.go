@@ -53,6 +53,9 @@ func TestOneNodeHasTheTurnAndHarmKeepsIt(t *testing.T) {
 	ask("cp-1", override, "w-1 has the turn")
 	ask("w-1", nodeapi.Turn{End: true, Harm: "its kubelet is gone"}, "")
 	ask("cp-1", take, "patching has stopped at w-1, since its kubelet is gone")
+	if stop, err := turns.Stopped(t.Context()); err != nil || stop.Node != "w-1" || !stop.Stopped() {
+		t.Errorf("the stop is %+v: %v", stop, err)
+	}
 	reimaged := time.Now()
 	ask("w-1", nodeapi.Turn{Began: reimaged, End: true, Succeeded: true}, "")
 	ask("w-1", nodeapi.Turn{Began: reimaged}, "patching has stopped at w-1")
