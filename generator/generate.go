@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"path"
 	"runtime"
 	"slices"
@@ -53,8 +54,17 @@ type Output struct {
 	// Plans holds, by name, the signed plan that each config carries, as `rekindle apply` publishes
 	// it. Plans may hold secrets.
 	Plans map[string][]byte
+	// Summaries spares whoever has many plans from opening each.
+	Summaries map[string]Summary
 	// Lock must be saved before any config is used, or a serial could come to name two plans.
 	Lock Lock
+}
+
+// Summary is a little of one plan.
+type Summary struct {
+	Ref       plan.Ref
+	Versions  plan.Versions
+	Addresses []netip.Addr
 }
 
 // Generate makes every node's config. It reads the registries' passwords from where the cluster
@@ -78,7 +88,7 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 		return nil, fmt.Errorf("opening the root key: %w", err)
 	}
 
-	out := &Output{Files: map[string][]byte{}, Plans: map[string][]byte{}}
+	out := &Output{Files: map[string][]byte{}, Plans: map[string][]byte{}, Summaries: map[string]Summary{}}
 	firstboot := map[spec.Arch]string{}
 	for _, n := range cluster.Machines() {
 		if firstboot[n.Arch] != "" {
@@ -105,6 +115,7 @@ func Generate(c *Cluster, in Inputs) (*Output, error) {
 	}
 
 	for _, config := range configs {
+		out.Summaries[config.node.Name] = config.summary
 		if config.sealed != nil {
 			out.Plans[config.node.Name] = config.sealed
 		}
@@ -155,6 +166,7 @@ func revocations(root *pki.Root, lock Lock) ([]plan.File, error) {
 type config struct {
 	node     *spec.Node
 	locked   LockedNode
+	summary  Summary
 	sealed   []byte
 	detached []byte
 	// files is nil if Inputs.Configs has got them. digests is set either way.
@@ -211,6 +223,7 @@ func (r *run) one(n *spec.Node) (config, error) {
 	envelope := plan.Envelope{Format: plan.Format, Firstboot: planned.Firstboot, Body: body}
 	c := config{node: n, locked: before.withPlan(envelope.Ref().Hash), downloads: planned.Plan.Artifacts, template: templateOf(planned)}
 	envelope.Serial = c.locked.Serial
+	c.summary = Summary{plan.Ref{Serial: c.locked.Serial, Hash: c.locked.Plan}, planned.Plan.Versions(), planned.Plan.Node.Addresses}
 	if c.sealed, err = envelope.Seal(r.root); err != nil {
 		return config{}, err
 	}

@@ -137,6 +137,9 @@ func TestOutlinesNeedNoKeys(t *testing.T) {
 		if bytes.Contains(sealed, []byte("hunter2")) != p.Node.Has(pki.Etcd) {
 			t.Errorf("whether %s has the bucket's keys does not go by its roles", name)
 		}
+		if s := out.Summaries[name]; s.Ref != p.Ref || s.Versions != p.Plan.Versions() || !slices.Equal(s.Addresses, p.Node.Addresses) {
+			t.Errorf("the summary of %s is %+v", name, s)
+		}
 		if got := p.Plan.Outline(p.Envelope.Firstboot); got != outlines[name] || got == edited[name] {
 			t.Errorf("%s has the outline %s; the cluster file's is %s, and %s after an edit", name, got, outlines[name], edited[name])
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,6 +90,9 @@ func (a applyFlags) run(cmd *cobra.Command, g *globals) (*apply.Report, error) {
 	}
 	defer f.Close()
 	f.Progress = cmd.ErrOrStderr()
+	if f.Large() {
+		debug.SetGCPercent(50) // all plans are in memory, and garbage would double that
+	}
 	if a.output == "" {
 		a.output = filepath.Join(w.Dir, workspace.OutputName)
 	}

@@ -84,33 +84,42 @@ func (o *Operator) compare(ctx context.Context, c *cluster, out *generator.Outpu
 	for i, config := range configs {
 		calls.Go(func() (err error) {
 			defer count()
-			nodes[i], err = o.compareOne(ctx, c, *cmp.Or(answers[config.Name], &fleet.Answer{}), config.Name, out.Lock.Nodes[config.Name].Pool, out.Plans[config.Name])
+			nodes[i], err = o.compareOne(ctx, c, *cmp.Or(answers[config.Name], &fleet.Answer{}), config.Name, out)
 			return err
 		})
 	}
 	return nodes, calls.Wait()
 }
 
-func (o *Operator) compareOne(ctx context.Context, c *cluster, answer fleet.Answer, name string, isPool bool, sealed []byte) (NodeChange, error) {
-	to, err := plan.Open(o.Fleet.Trust, sealed)
-	if err != nil {
-		return NodeChange{}, fmt.Errorf("reading the new plan of %s: %w", name, err)
-	}
-	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: to.Ref, Will: to.Plan.Versions(), addresses: to.Node.Addresses}
-	if to.Plan.HasUnit(plan.APIServerUnit) {
-		n.next = to.Plan
-	}
+func (o *Operator) compareOne(ctx context.Context, c *cluster, answer fleet.Answer, name string, out *generator.Output) (NodeChange, error) {
+	next := out.Summaries[name]
+	n := NodeChange{Name: name, Standing: Away, From: c.rollout.Plans[name].Committed, To: next.Ref, Will: next.Versions, addresses: next.Addresses}
 	switch {
 	case runs(answer):
 		n.Standing, n.From = Running, answer.Status.Plan.Good
 	case n.From.IsZero():
 		n.Standing = New
-		return n, nil
-	case isPool:
+	case out.Lock.Nodes[name].Pool:
 		n.Standing = Pool
 	}
-	if n.From.Hash == n.To.Hash {
-		n.Was, n.present = n.Will, n.next
+	same := n.From.Hash == n.To.Hash
+	if same {
+		n.Was = n.Will
+	}
+	if n.Will.APIServer.IsZero() && (same || n.Standing == New) {
+		return n, nil
+	}
+	to, err := plan.Open(o.Fleet.Trust, out.Plans[name])
+	if err != nil {
+		return n, fmt.Errorf("reading the new plan of %s: %w", name, err)
+	}
+	if to.Plan.HasUnit(plan.APIServerUnit) {
+		n.next = to.Plan
+	}
+	if same {
+		n.present = n.next
+	}
+	if same || n.Standing == New {
 		return n, nil
 	}
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rekindle-k8s/rekindle/generator"
 	"github.com/rekindle-k8s/rekindle/internal/nodeapi"
-	"github.com/rekindle-k8s/rekindle/internal/operate/fleet"
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
@@ -63,7 +62,12 @@ func checkSkew(c *cluster, nodes []NodeChange) error {
 	for _, a := range c.answers.Where(runs) {
 		running[a.Node.Name] = a.Status.Plan.Versions
 	}
+	checked := map[plan.Versions]bool{}
 	for _, n := range nodes {
+		if checked[n.Will] {
+			continue
+		}
+		checked[n.Will] = true
 		if err := cmp.Or(plan.CheckKeys(running, n.Will.Keys), plan.CheckSkew(running, n.Will)); err != nil {
 			return err
 		}
@@ -78,18 +82,18 @@ func checkLeftBehind(c *cluster, nodes []NodeChange) error {
 		return nil
 	}
 	target := upgraded[0].Will.Kubelet
-	for _, a := range c.answers.Where(fleet.Answer.Answered) {
-		i := slices.IndexFunc(nodes, func(n NodeChange) bool { return n.Name == a.Node.Name })
-		if !runs(a) || i >= 0 && nodes[i].takesPart() {
+	for _, a := range c.answers.Where(runs) {
+		stays := a.Status.Plan.Versions.APIServer
+		if stays.IsZero() || stays.CompareMinor(target) >= 0 {
 			continue
 		}
-		if stays := a.Status.Plan.Versions.APIServer; !stays.IsZero() && stays.CompareMinor(target) < 0 {
-			why, remedy := "has left the cluster file", "run `rekindle remove "+a.Node.Name+"` first"
-			if i >= 0 {
-				why, remedy = "needs a reimage for "+strings.Join(nodes[i].Reimage, ", "), "make that change and the upgrade one after the other"
-			}
-			return fmt.Errorf("%s %s, so its API server would stay on %s under kubelets of %s; %s", a, why, stays, target, remedy)
+		why, remedy := "has left the cluster file", "run `rekindle remove "+a.Node.Name+"` first"
+		if i := slices.IndexFunc(nodes, func(n NodeChange) bool { return n.Name == a.Node.Name }); i >= 0 && nodes[i].takesPart() {
+			continue
+		} else if i >= 0 {
+			why, remedy = "needs a reimage for "+strings.Join(nodes[i].Reimage, ", "), "make that change and the upgrade one after the other"
 		}
+		return fmt.Errorf("%s %s, so its API server would stay on %s under kubelets of %s; %s", a, why, stays, target, remedy)
 	}
 	return nil
 }
