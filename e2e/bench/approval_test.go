@@ -64,13 +64,16 @@ func TestApproval(t *testing.T) {
 		nodes, others := all[2*round*filers:][:filers], all[(2*round+1)*filers:][:filers]
 		ours = append(ours, untilIssued(c, admin, func(ctx context.Context) error {
 			return lab.Each(nodes, func(n *simulated) error {
-				_, err := n.file(ctx, n.csr)
+				_, err := n.file(ctx)
 				return err
 			})
 		}))
+		c.Exec("cp-1", "systemctl stop "+plan.FirstbootUnit)
 		theirs = append(theirs, untilIssued(c, admin, func(ctx context.Context) error {
 			return lab.Each(others, func(n *simulated) error { return fileApproved(ctx, admin, n) })
 		}))
+		c.Exec("cp-1", "systemctl start "+plan.FirstbootUnit)
+		c.Joined()
 	}
 	compare(fmt.Sprintf("approval, %d nodes", filers), ours, "controller-manager", theirs)
 	report("approval, certificates a second: rekindle %.0f, controller-manager %.0f", filers/ours.median(), filers/theirs.median())
@@ -157,11 +160,9 @@ func answerCallBacks(c *scenario.Cluster, nodes []*simulated) {
 	c.T.Cleanup(func() { server.Close() })
 }
 
-// fileApproved leaves only the signing to do. It names a signer that the approver leaves alone.
+// fileApproved leaves only the signing to do.
 func fileApproved(ctx context.Context, admin typedcertificatesv1.CertificateSigningRequestInterface, n *simulated) error {
-	csr := n.csr.DeepCopy()
-	csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName
-	csr, err := n.file(ctx, csr)
+	csr, err := n.file(ctx)
 	if err != nil {
 		return err
 	}
@@ -171,11 +172,11 @@ func fileApproved(ctx context.Context, admin typedcertificatesv1.CertificateSign
 }
 
 // file tries again as a node does, since a thousand handshakes at once can time out.
-func (n *simulated) file(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) (filed *certificatesv1.CertificateSigningRequest, err error) {
+func (n *simulated) file(ctx context.Context) (filed *certificatesv1.CertificateSigningRequest, err error) {
 	err = retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() (err error) {
-		filed, err = n.api.Create(ctx, csr, metav1.CreateOptions{})
+		filed, err = n.api.Create(ctx, n.csr, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) {
-			filed, err = n.api.Get(ctx, csr.Name, metav1.GetOptions{})
+			filed, err = n.api.Get(ctx, n.csr.Name, metav1.GetOptions{})
 		}
 		return err
 	})
