@@ -138,7 +138,7 @@ func newAgent(ctx context.Context, quit func()) (*agent, error) {
 	a.directory = &directory{node: c.plan.Node, follower: a.follower, peers: a.peers}
 	a.settings = settings.New(c.plan, c.running.Ref.Serial, c.store.Embedded.Plan)
 	a.patcher = &patch.Patcher{
-		Path: plan.StateDir + "/patch.json", Window: c.plan.Window, Updater: packages.NewUpdater(c.plan), Node: patchedNode{a}, Warn: a.board.Warn,
+		Path: patch.StatePath, Window: c.plan.Window, Updater: packages.NewUpdater(c.plan), Node: patchedNode{a}, Warn: a.board.Warn,
 	}
 	a.patcher.Load()
 	trying, err := a.addPlans()

@@ -4,7 +4,7 @@
 //
 // A release's folder in testdata holds:
 //
-//	operator/     the cluster file, the secrets and lock files, and out/ without programs and images
+//	operator/     the cluster file, the secrets and lock files, a credential, and out/ without programs and images
 //	snapshot.gz   a snapshot of the cluster
 //	disks/NODE/   the plan and the state files of a joined node, each under its own path
 package releases
@@ -52,8 +52,12 @@ func Each(t *testing.T, test func(t *testing.T, dir string)) {
 // A Release is the commit that built it.
 type Release string
 
-// First is the earliest release whose files must open.
-const First Release = "96550ac"
+const (
+	// First is the earliest release whose files must open.
+	First Release = "96550ac"
+	// Second brought format 2, rotation, credentials and patching.
+	Second Release = "f870d87"
+)
 
 // State checks that load opens the state files that a pattern matches, on any node of any release,
 // and loses nothing of them. The release that brought them must have one, so that a file cannot be

@@ -108,7 +108,9 @@ func TestPlans(t *testing.T) {
 			if p.Format != plan.Format || p.Versions().Kubelet.IsZero() || p.Cluster.DNSDomain != "cluster.local" {
 				t.Errorf("the plan of %s was not migrated: %+v", node.Name, p.Cluster)
 			}
-			p.Format = 1
+			if p.Migrated {
+				p.Format = 1
+			}
 			whole(t, envelope.Body, p)
 		}
 	})

@@ -14,6 +14,9 @@ import (
 	"github.com/rekindle-k8s/rekindle/internal/plan"
 )
 
+// StatePath is where a node keeps its latest patch.
+const StatePath = plan.StateDir + "/patch.json"
+
 const (
 	// windowTimeout is the Timeout of a patch that nobody has ordered.
 	windowTimeout = 30 * time.Minute

@@ -3,6 +3,7 @@ package rollout
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -30,9 +31,13 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 		if removed := must.Get(records.LearnTombstones(t.Context())); removed["w-2"] != 1 {
 			t.Errorf("the removed nodes are %v", removed)
 		}
-		kept := must.Get(durable.Load[Copy](filepath.Join(dir, "disks", "cp-1", plan.EtcdDir, "committed-plans.json")))
+		keptPath := filepath.Join(dir, "disks", "cp-1", plan.EtcdDir, "committed-plans.json")
+		kept := must.Get(durable.Load[Copy](keptPath))
 		lineage, path := nodeapi.Lineage{Cluster: kept.Cluster}, filepath.Join(t.TempDir(), "copy")
 		must.Do(durable.Save(path, kept))
+		if kept.Sealed == nil {
+			must.Do(os.CopyFS(plansBeside(path), os.DirFS(plansBeside(keptPath))))
+		}
 		before := plans.FromCopy(path, lineage, "cp-1").Sealed
 		must.Do(plans.Refresh(t.Context(), lineage, path))
 		if after := plans.FromCopy(path, lineage, "cp-1").Sealed; before == nil || !bytes.Equal(before, after) {
@@ -43,12 +48,16 @@ func TestTheSnapshotOfEveryReleaseKeepsItsRecordsAndPlans(t *testing.T) {
 				t.Errorf("%s holds a plan in the clear", file)
 			}
 		}
+		var lock struct {
+			Nodes map[string]struct{ Serial int }
+		}
+		must.Do(json.Unmarshal(releases.Read(t, dir, "operator", "cluster.lock"), &lock))
 		for _, name := range []string{"cp-1", "w-1"} {
 			if entry, _, err := records.Entry(t.Context(), name); err != nil || entry.Record.Name != name {
 				t.Errorf("the record of %s is %+v: %v", name, entry.Record, err)
 			}
 			committed := must.Get(plans.Committed(t.Context(), nodeapi.Lineage{Cluster: kept.Cluster}, name))
-			if p := must.Get(plan.Open(plans.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != 2 {
+			if p := must.Get(plan.Open(plans.Trust, committed.Sealed)); p.Node.Name != name || p.Ref.Serial != lock.Nodes[name].Serial {
 				t.Errorf("%s has the plan %d of %s", name, p.Ref.Serial, p.Node.Name)
 			}
 		}

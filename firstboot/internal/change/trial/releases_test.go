@@ -12,4 +12,5 @@ import (
 func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 	releases.State(t, releases.First, must.Get(NewStore(Keys{}, new(plan.Opened))).statePath(), durable.Load[State])
 	releases.State(t, releases.First, must.Get(NewStore(Keys{}, new(plan.Opened))).ledgerPath(), durable.Load[ledger])
+	releases.State(t, releases.Second, must.Get(NewStore(Keys{}, new(plan.Opened))).keyringPath(), durable.Load[keyring])
 }

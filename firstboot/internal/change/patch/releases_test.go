@@ -1,0 +1,12 @@
+package patch
+
+import (
+	"testing"
+
+	"github.com/rekindle-k8s/rekindle/internal/durable"
+	"github.com/rekindle-k8s/rekindle/internal/testkit/releases"
+)
+
+func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
+	releases.State(t, releases.Second, StatePath, durable.Load[state])
+}
