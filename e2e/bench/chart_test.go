@@ -23,8 +23,8 @@ func TestChart(t *testing.T) {
 		t.Fatal(err)
 	}
 	rows := comparison.FindAllStringSubmatch(string(text), -1)
-	if len(rows) != 5 {
-		t.Fatalf("%s quotes %d comparisons with kubeadm, not 5", page, len(rows))
+	if len(rows) != 4 {
+		t.Fatalf("%s quotes %d comparisons with kubeadm, not 4", page, len(rows))
 	}
 	want := draw(rows)
 	if *update {
