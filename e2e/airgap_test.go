@@ -164,8 +164,8 @@ func TestAirGap(t *testing.T) {
 		// Were anything imported or unpacked again, it would have to come from these archives.
 		c.Must(os.RemoveAll(c.Machine("w-1").Path(plan.CacheDir)))
 		unpacked, _ := filepath.Glob(filepath.Join(template, "var/lib/containerd/*.overlayfs/snapshots/*"))
-		if len(unpacked) != 4 {
-			c.T.Errorf("of four images of one layer, these are unpacked: %v", unpacked)
+		if len(unpacked) != 5 {
+			c.T.Errorf("of the one layer each of pause, CoreDNS, the enforcer, the workload and the add-on, these are unpacked: %v", unpacked)
 		}
 		c.Boot("w-1")
 		c.Joined("w-1")
