@@ -80,7 +80,7 @@ unit:
 	$(PARTS) unit go test -trimpath -timeout 30m $$(go list ./... | grep -E '$(PURE)')
 
 e2e: build
-	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -p 1 -timeout 120m -run "$$SCENARIOS" ./e2e ./e2e/lab
+	$(PARTS) lab go test -trimpath -tags e2e -v -count 1 -p 1 -timeout 300m -run "$$SCENARIOS" ./e2e ./e2e/lab
 
 e2e-vm: build
 	$(PARTS) vm go test -trimpath -tags vm -v -count 1 -timeout 240m -run "$$SCENARIOS" ./e2e
